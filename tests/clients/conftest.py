@@ -1,0 +1,25 @@
+"""Fixtures for every Python client."""
+
+import pytest
+
+from harness import Receiver, Server
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server with no configuration. Tests share it, so each keeps to its own tasks."""
+    with Server(tmp_path_factory.mktemp("server")) as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def push_server(tmp_path, receiver):
+    """A server that may deliver to loopback. It ends before `receiver` gives up its port."""
+    with Server(tmp_path, '[push]\nallow = ["127.0.0.0/8"]\n') as server:
+        yield server

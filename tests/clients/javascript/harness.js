@@ -1,0 +1,58 @@
+// What the client tests talk to: the real binary, and a webhook receiver. Both are on loopback.
+
+import { spawn } from "node:child_process";
+import { EventEmitter, on, once } from "node:events";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+
+const GREETING = "taskhold is listening on ";
+
+/** Starts `taskhold serve` with the demo agent on a fresh SQLite file. */
+export async function startServer(config = "") {
+  const home = await mkdtemp(join(tmpdir(), "taskhold-"));
+  await writeFile(join(home, "taskhold.toml"), config);
+  const flags = {
+    "--listen": "127.0.0.1:0",
+    "--database": `sqlite://${join(home, "taskhold.db")}`,
+    "--config": join(home, "taskhold.toml"),
+  };
+  // The developer's own TASKHOLD_* settings are not under test.
+  const env = Object.entries(process.env).filter(([name]) => !name.startsWith("TASKHOLD_"));
+  const child = spawn(process.env.TASKHOLD_BIN, ["serve", ...Object.entries(flags).flat()], {
+    env: Object.fromEntries(env),
+  });
+  let log = "";
+  child.stderr.on("data", (text) => (log += text));
+  const closed = once(child, "close");
+  const stop = async () => {
+    child.kill("SIGKILL");
+    await closed;
+    await rm(home, { recursive: true });
+  };
+
+  const [line] = await Promise.race([once(createInterface(child.stdout), "line"), closed]);
+  if (!String(line).startsWith(GREETING)) {
+    await stop();
+    throw new Error(`the server did not start: ${log}`);
+  }
+  return { url: line.slice(GREETING.length), stop };
+}
+
+/** Starts a webhook that accepts everything. `deliveries` yields `[headers, body]` in order. */
+export async function startReceiver() {
+  const received = new EventEmitter();
+  const http = createServer(async (request, response) => {
+    received.emit("delivery", request.headers, await json(request));
+    response.writeHead(204).end();
+  });
+  await once(http.listen(0, "127.0.0.1"), "listening");
+  return {
+    url: `http://127.0.0.1:${http.address().port}/hook`,
+    deliveries: on(received, "delivery"),
+    stop: () => once(http.close(), "close"),
+  };
+}

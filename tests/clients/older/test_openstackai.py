@@ -1,0 +1,60 @@
+"""`openstackai` on the plain endpoints.
+
+Its `health_check()` is left out: it wants the word "healthy", where its own documents say "ok".
+"""
+
+import pytest
+from openstackai.a2a.client import A2AClient, A2AClientError, RemoteAgent
+from openstackai.a2a.protocol import A2AMessage, A2ATask, TaskStatus
+
+
+@pytest.fixture
+def client(server):
+    return A2AClient(server.url)
+
+
+def test_the_card_lists_skills_as_strings(client, server):
+    card = client.get_card()
+    assert card.name != "Unknown"
+    assert card.url.rstrip("/") == server.url
+    assert {type(skill) for skill in card.skills} == {str}
+
+
+def test_send_returns_the_tasks_output(client):
+    response = client.send("hello", context={"locale": "en"})
+    assert (response.status, response.content) == (TaskStatus.COMPLETED, "hello")
+    assert response.task_id
+
+
+def test_the_last_message_of_a_conversation_is_the_request(client):
+    turns = [("user", "fail"), ("agent", "That failed."), ("user", "hello")]
+    task = A2ATask(messages=[A2AMessage(role=role, content=text) for role, text in turns])
+    assert client.submit_task(task).content == "hello"
+
+
+def test_a_direct_reply_is_a_completed_task(client):
+    response = client.send("reply")
+    assert response.is_success
+    assert response.content
+
+
+@pytest.mark.parametrize("text", ["fail", "reject"])
+def test_a_task_that_ends_badly_says_why(client, text):
+    response = client.send(text)
+    assert response.status == TaskStatus.FAILED
+    assert response.error
+
+
+def test_the_next_message_in_a_session_answers_its_question(server):
+    agent = RemoteAgent(server.url)
+    agent.start_session()
+    question = agent.run("ask")
+    assert (question.is_success, question.output) == (False, "What is your name?")
+    answer = agent.run("Ada")
+    assert (answer.is_success, answer.output) == (True, "Hello, Ada")
+
+
+def test_a_refusal_raises_the_clients_error_with_the_reason(client):
+    with pytest.raises(A2AClientError, match="messages") as raised:
+        client.submit_task(A2ATask(messages=[]))
+    assert raised.value.status_code == 400
