@@ -1,0 +1,208 @@
+//! The entries of a task's log. Their JSON is the stored format: change it only with a migration.
+
+use std::{collections::BTreeMap, fmt, net::SocketAddr, ops::Deref, sync::Arc};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::Failure;
+use crate::model::{Artifact, Chunk, Message, Metadata, TaskState, TaskStatus, Timestamp};
+
+/// One fact about a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    // Events: each takes the next sequence number, and is streamed.
+    /// The first entry of every log.
+    Created(Arc<Origin>),
+    /// The runtime moved the task to another state.
+    Moved(TaskStatus),
+    /// The agent reported progress.
+    Reported {
+        status: TaskStatus,
+        #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+        metadata: Metadata,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<Key>,
+    },
+    /// The agent wrote to an artifact.
+    Wrote {
+        chunk: Chunk,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<Key>,
+    },
+    /// An artifact was put back to what it held before a step that did not finish.
+    Restored(Artifact),
+
+    // The journal: private to the agent's run.
+    /// An at-most-once step is about to run its body.
+    Began(Key),
+    /// An attempt at a step failed, and another will follow.
+    Retried { key: Key, error: Failure, at: Timestamp },
+    /// The agent began to wait.
+    Waiting { key: Key, wait: Wait, at: Timestamp },
+    /// The agent lost interest in a wait.
+    Abandoned(Key),
+    /// A step or a wait has its outcome.
+    Resolved { key: Key, outcome: Outcome, at: Timestamp },
+    /// A signal arrived. It is kept until a wait of its name takes it.
+    Signaled { name: String, payload: Json },
+    /// The run ended with nothing to do but wait.
+    Parked,
+    /// The cancel hook has run.
+    CleanedUp,
+}
+
+impl Entry {
+    /// Whether this entry is streamed, and so takes a sequence number.
+    pub fn is_event(&self) -> bool {
+        matches!(self, Self::Created(_) | Self::Moved(_) | Self::Reported { .. })
+            || self.is_artifact()
+    }
+
+    pub fn is_artifact(&self) -> bool {
+        matches!(self, Self::Wrote { .. } | Self::Restored(_))
+    }
+
+    /// Whether this entry changes what a client sees of the task, its artifacts aside.
+    pub fn is_outline(&self) -> bool {
+        matches!(self, Self::Resolved { outcome: Outcome::Answer(_), .. })
+            || (self.is_event() && !self.is_artifact())
+    }
+
+    /// Whether a replay after this entry has less left to do than one before it.
+    pub fn is_progress(&self) -> bool {
+        match self {
+            Self::Reported { step, .. } | Self::Wrote { step, .. } => step.is_none(),
+            Self::Moved(status) => status.state.is_terminal(),
+            Self::Resolved { .. } | Self::Parked => true,
+            _ => false,
+        }
+    }
+}
+
+/// How a task began.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub at: Timestamp,
+    /// The version of the agent at that time.
+    pub version: String,
+    /// Turns that the client says came before the first message.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preamble: Vec<Message>,
+    pub message: Message,
+    pub request: Request,
+}
+
+/// What came with a message. It never holds the caller's credentials.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Request {
+    /// The method or route that was called, as the transport names it.
+    pub method: String,
+    /// The address that the call came from, if the server knows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<SocketAddr>,
+    /// The headers, or gRPC metadata, that the agent chose to see. Names are in lower case.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// The URIs of the agent's extensions that the call activated.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    /// The media types that the client can take. Empty means any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub accepted_output_modes: Vec<String>,
+    /// The request's metadata.
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+}
+
+/// The client's answer to a question. It dereferences to its [`Message`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The message.
+    pub message: Message,
+    /// What came with it.
+    pub request: Request,
+}
+
+impl Deref for Answer {
+    type Target = Message;
+
+    fn deref(&self) -> &Message {
+        &self.message
+    }
+}
+
+/// Names a step or a wait: its name, and how often that name occurred before it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(pub Arc<str>, pub u32);
+
+impl Key {
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}
+
+/// Something that a task waits for, perhaps only until a deadline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub kind: WaitKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitKind {
+    /// The client's next message, in input required or auth required.
+    Question { state: TaskState, message: Box<Message> },
+    /// The signal that has the wait's name.
+    Signal,
+    /// Nothing but the deadline.
+    Timer,
+}
+
+/// How a step or a wait ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// A step's result.
+    Value(Json),
+    /// A step's error.
+    Error(Failure),
+    Answer(Arc<Answer>),
+    /// A signal's payload.
+    Signal(Json),
+    /// The deadline came.
+    Elapsed,
+}
+
+/// A value that the runtime stores and never looks into.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Json(Arc<RawValue>);
+
+impl Json {
+    pub fn encode(value: &impl Serialize) -> serde_json::Result<Self> {
+        serde_json::value::to_raw_value(value).map(|raw| Self(raw.into()))
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.0.get())
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
+}

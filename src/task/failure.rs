@@ -1,0 +1,101 @@
+//! The error that agents and their steps return. It is journalled, so it is plain data.
+
+use std::{fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+/// Why a step or an agent did not succeed.
+///
+/// Any other error converts into this one with `?`. Its text then goes to the server's log and not
+/// to the client, since it may hold a query or a secret. To tell the client why, use
+/// [`Error::fail`] or [`Error::reject`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    #[serde(skip)]
+    retry_after: Option<Duration>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// From [`Error::fail`].
+    Failed,
+    /// From [`Error::reject`].
+    Rejected,
+    /// From [`Error::transient`].
+    Transient,
+    /// Converted from another error. The client is not shown its text.
+    Internal,
+    /// A step's body ran past its timeout.
+    TimedOut,
+    /// An at-most-once step was interrupted, so nobody knows whether it took effect.
+    OutcomeUnknown,
+    /// The agent broke a rule of the API, such as nesting steps.
+    Misuse,
+}
+
+impl Error {
+    /// Fails the task and tells the client why. A step that returns this is not retried.
+    pub fn fail(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, reason)
+    }
+
+    /// Declines the task and tells the client why. A step that returns this is not retried.
+    pub fn reject(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Rejected, reason)
+    }
+
+    /// Like [`fail`](Self::fail), but a step with retries left tries again first.
+    pub fn transient(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Transient, reason)
+    }
+
+    /// Asks for this delay before the step's next attempt, in place of its backoff.
+    pub fn retry_after(self, delay: Duration) -> Self {
+        Self { retry_after: Some(delay), ..self }
+    }
+
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+
+    pub(crate) fn misuse(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Misuse, message)
+    }
+
+    pub(crate) fn is_retryable(&self) -> bool {
+        matches!(self.kind, ErrorKind::Transient | ErrorKind::Internal | ErrorKind::TimedOut)
+    }
+
+    pub(crate) fn requested_delay(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// What the client may be told.
+    pub(crate) fn public_text(&self) -> &str {
+        if self.kind == ErrorKind::Internal { "The agent failed." } else { &self.message }
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let chain = std::iter::successors(Some(&*error as &dyn std::error::Error), |e| e.source());
+        Self::new(ErrorKind::Internal, chain.map(|e| e.to_string()).collect::<Vec<_>>().join(": "))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

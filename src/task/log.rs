@@ -1,0 +1,47 @@
+//! The stored form of the log: the entries of one commit make one record, a JSON array.
+
+use super::Entry;
+
+/// The entries decided since the last commit, already serialized.
+#[derive(Debug, Default)]
+pub struct Draft {
+    json: Vec<u8>,
+    /// Whether any entry is part of the task's outline.
+    pub outline: bool,
+    /// Whether any entry is progress.
+    pub progress: bool,
+}
+
+impl Draft {
+    pub fn is_empty(&self) -> bool {
+        self.json.is_empty()
+    }
+
+    /// Adds all of `entries`, or none if the draft would grow past `limit` bytes.
+    #[must_use]
+    pub fn push_within(&mut self, entries: &[Entry], limit: usize) -> bool {
+        let before = self.json.len();
+        for entry in entries {
+            self.json.push(if self.json.is_empty() { b'[' } else { b',' });
+            serde_json::to_writer(&mut self.json, entry).expect("entries are plain data");
+            if self.json.len() > limit {
+                self.json.truncate(before);
+                return false;
+            }
+        }
+        self.outline |= entries.iter().any(Entry::is_outline);
+        self.progress |= entries.iter().any(Entry::is_progress);
+        true
+    }
+
+    /// The body of the record.
+    pub fn finish(mut self) -> String {
+        self.json.extend_from_slice(if self.json.is_empty() { b"[]" } else { b"]" });
+        String::from_utf8(self.json).expect("JSON is UTF-8")
+    }
+}
+
+/// The entries in the body of a record.
+pub fn decode(body: &str) -> serde_json::Result<Vec<Entry>> {
+    serde_json::from_str(body)
+}

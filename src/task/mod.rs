@@ -1,0 +1,34 @@
+//! A task's state machine. It does no I/O and reads no clock.
+//!
+//! A task *is* its log. [`Machine::decide`] turns a [`Command`] into [`Entry`] values without
+//! changing anything, and [`Machine::apply`] folds an entry in, so replaying the log gives the
+//! same machine. Some entries are public events, which a [`View`] folds into the task that clients
+//! see. The rest are the journal, which only the agent's run reads.
+//!
+//! ```text
+//! submitted ──start──▶ working ──end──▶ completed, failed, rejected
+//!                       │   ▲
+//!    park on a question ▼   │ answer, signal or deadline
+//!             input required, auth required
+//!
+//! any of the states that are not final ──cancel──▶ canceled
+//! ```
+
+mod command;
+mod decide;
+mod entry;
+mod failure;
+mod log;
+mod machine;
+mod outputs;
+#[cfg(test)]
+mod tests;
+mod view;
+
+pub use command::{Command, Ending};
+pub use entry::{Answer, Entry, Json, Key, Origin, Outcome, Request, Wait, WaitKind};
+pub use failure::{Error as Failure, ErrorKind as FailureKind};
+pub use log::{Draft, decode};
+pub use machine::{Journal, Machine, Need};
+pub use outputs::Outputs;
+pub use view::{Event, View};
