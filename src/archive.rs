@@ -1,0 +1,200 @@
+//! Reads tasks out of a store by folding their logs.
+//!
+//! A log is folded only as far as the row that the caller holds, so the two always agree, however
+//! the task has moved on since.
+
+use std::sync::Arc;
+
+use crate::{
+    model::{ContextId, Owner, Task, TaskId, Timestamp, limits::json_size},
+    store::{Filter, Record, Result, Store, StoreError, TaskRow},
+    task::{self, Entry, Event, Machine, Origin, View},
+};
+
+/// A page of tasks ends before it would read more than this, unless its first task alone does.
+const PAGE_BYTES: u64 = 8 << 20;
+/// How much of a log a reader that is behind takes at a time.
+const TAIL_BYTES: usize = 1 << 20;
+/// The most that an agent is given of its conversation.
+const CONVERSATION_BYTES: usize = 16 << 20;
+/// Folding more than this would hold up the other tasks on the thread.
+const INLINE_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Archive(pub Arc<dyn Store>);
+
+pub struct Page {
+    pub tasks: Vec<Task>,
+    /// Where the next page starts, if there is one.
+    pub next: Option<(Timestamp, TaskId)>,
+}
+
+impl Archive {
+    pub async fn machine(&self, row: &TaskRow) -> Result<Machine> {
+        self.fold_one(row, |row, origin, entries| {
+            let mut machine = Machine::new(row.id.clone(), row.context_id.clone(), origin);
+            for entry in entries {
+                machine.apply(entry?);
+            }
+            Ok(machine)
+        })
+        .await
+    }
+
+    pub async fn view(&self, row: &TaskRow) -> Result<View> {
+        self.view_at(row, u64::MAX).await
+    }
+
+    /// The task as it was after event `seq`.
+    pub async fn view_at(&self, row: &TaskRow, seq: u64) -> Result<View> {
+        self.fold_one(row, move |row, origin, entries| fold_view(row, &origin, entries, seq)).await
+    }
+
+    /// The next events after number `seq`. None means that there are no more yet.
+    pub async fn events(
+        &self,
+        id: &TaskId,
+        context_id: &ContextId,
+        seq: u64,
+    ) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        for record in self.0.tail(id, seq, TAIL_BYTES).await? {
+            let mut entries = decode(id, &record)?;
+            entries.retain(Entry::is_event);
+            let numbers = (record.seq + 1).saturating_sub(entries.len() as u64)..;
+            let unseen = entries.into_iter().zip(numbers).filter(|(_, number)| *number > seq);
+            events.extend(unseen.filter_map(|(entry, seq)| Event::of(entry, seq, id, context_id)));
+        }
+        Ok(events)
+    }
+
+    pub async fn page(
+        &self,
+        owner: &Owner,
+        filter: &Filter,
+        after: Option<(Timestamp, &TaskId)>,
+        size: usize,
+        with_artifacts: bool,
+    ) -> Result<Page> {
+        let mut rows = self.0.list(owner, filter, after, size + 1).await?;
+        let mut bytes = 0;
+        let affordable = rows.iter().take_while(|row| {
+            bytes += if with_artifacts { row.bytes } else { row.outline_bytes };
+            bytes <= PAGE_BYTES
+        });
+        let length = affordable.count().clamp(1, size);
+        let next = (length < rows.len()).then(|| cursor(&rows[length - 1]));
+        rows.truncate(length);
+
+        let tasks = self.fold(rows, !with_artifacts, move |row, origin, entries| {
+            let mut wanted = entries
+                .filter(|entry| with_artifacts || !entry.as_ref().is_ok_and(Entry::is_artifact));
+            fold_view(row, &origin, &mut wanted, u64::MAX).map(Task::from)
+        });
+        Ok(Page { tasks: tasks.await?, next })
+    }
+
+    /// The last `limit` tasks of a conversation that were created before task `id`, oldest first.
+    pub async fn earlier_tasks(
+        &self,
+        owner: &Owner,
+        context_id: &ContextId,
+        id: &TaskId,
+        limit: usize,
+    ) -> Result<Vec<Task>> {
+        let filter = Filter { context_id: Some(context_id.clone()), ..Filter::default() };
+        let (mut tasks, mut bytes, mut after) = (Vec::new(), 0, None::<(Timestamp, TaskId)>);
+        'pages: loop {
+            let from = after.as_ref().map(|(at, id)| (*at, id));
+            let rows = self.0.list(owner, &filter, from, 100).await?;
+            let Some(last) = rows.last() else { break };
+            after = Some(cursor(last));
+            // Ids are UUIDv7, which sort by creation time.
+            for row in rows.iter().filter(|row| row.id < *id) {
+                if tasks.len() == limit {
+                    break 'pages;
+                }
+                let task = Task::from(self.view(row).await?);
+                bytes += json_size(&task);
+                if bytes > CONVERSATION_BYTES {
+                    break 'pages;
+                }
+                tasks.push(task);
+            }
+        }
+        tasks.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        Ok(tasks)
+    }
+
+    async fn fold_one<T: Send + 'static>(&self, row: &TaskRow, fold: impl Fold<T>) -> Result<T> {
+        self.fold(vec![row.clone()], false, fold).await?.pop().ok_or_else(|| no_origin(&row.id))
+    }
+
+    async fn fold<T: Send + 'static>(
+        &self,
+        rows: Vec<TaskRow>,
+        outline_only: bool,
+        fold: impl Fold<T>,
+    ) -> Result<Vec<T>> {
+        let ids: Vec<_> = rows.iter().map(|row| row.id.clone()).collect();
+        let logs = self.0.logs(&ids, outline_only).await?;
+        let bytes: usize = logs.iter().flatten().map(|record| record.body.len()).sum();
+        let work = move || {
+            let fold_log = |(row, log)| {
+                let mut entries = entries(row, log);
+                match entries.next().transpose()? {
+                    Some(Entry::Created(origin)) => fold(row, origin, &mut entries),
+                    _ => Err(no_origin(&row.id)),
+                }
+            };
+            rows.iter().zip(logs).map(fold_log).collect()
+        };
+        if bytes <= INLINE_BYTES {
+            return work();
+        }
+        tokio::task::spawn_blocking(work).await.map_err(StoreError::unavailable)?
+    }
+}
+
+type Entries<'a> = &'a mut dyn Iterator<Item = Result<Entry>>;
+
+/// Makes something of a task's first entry and the rest.
+trait Fold<T>: Fn(&TaskRow, Arc<Origin>, Entries<'_>) -> Result<T> + Send + 'static {}
+impl<T, F: Fn(&TaskRow, Arc<Origin>, Entries<'_>) -> Result<T> + Send + 'static> Fold<T> for F {}
+
+fn fold_view(row: &TaskRow, origin: &Origin, entries: Entries<'_>, seq: u64) -> Result<View> {
+    let mut view = View::new(row.id.clone(), row.context_id.clone(), origin);
+    while view.seq < seq
+        && let Some(entry) = entries.next()
+    {
+        view.apply(entry?);
+    }
+    Ok(view)
+}
+
+/// Decodes one record at a time, and frees each as it goes.
+fn entries(row: &TaskRow, log: Vec<Record>) -> impl Iterator<Item = Result<Entry>> {
+    log.into_iter().take_while(|record| record.position <= row.position).flat_map(|record| {
+        let (entries, error) = match decode(&row.id, &record) {
+            Ok(entries) => (entries, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
+        entries.into_iter().map(Ok).chain(error)
+    })
+}
+
+/// The error gives a place and not serde's text, which may quote a message.
+fn decode(id: &TaskId, record: &Record) -> Result<Vec<Entry>> {
+    task::decode(&record.body).map_err(|error| {
+        let (position, column) = (record.position, error.column());
+        StoreError::Corrupt(format!("record {position} of task {id}, at byte {column}"))
+    })
+}
+
+fn no_origin(id: &TaskId) -> StoreError {
+    StoreError::Corrupt(format!("task {id} has no first record"))
+}
+
+fn cursor(row: &TaskRow) -> (Timestamp, TaskId) {
+    (row.status_at, row.id.clone())
+}

@@ -1,0 +1,242 @@
+//! The SQLite store: one file, one node, one writing connection and a few that read.
+
+mod commit;
+mod list;
+mod open;
+
+use std::{fs::File, time::Duration};
+
+use async_trait::async_trait;
+use sqlx::{
+    QueryBuilder, Sqlite, SqliteConnection, SqlitePool, query,
+    sqlite::{SqliteArguments, SqliteRow},
+};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+
+use super::{
+    Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, StoreError, TaskRow, Write,
+    Written,
+    sql::{self, Columns, Driver, int, task_columns},
+};
+use crate::model::{Alias, NodeId, Owner, TaskId, TenantId, Timestamp};
+
+type Query<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
+
+/// A [`Store`] in one SQLite file, with a write-ahead log that is synced at every commit.
+///
+/// A lock beside the file keeps a second server out.
+#[derive(Debug)]
+pub struct SqliteStore {
+    writer: Mutex<Option<SqliteConnection>>,
+    readers: SqlitePool,
+    lock: File,
+}
+
+impl SqliteStore {
+    async fn writer(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
+        MutexGuard::try_map(self.writer.lock().await, Option::as_mut)
+            .map_err(|_| StoreError::unavailable("the store is closed"))
+    }
+
+    async fn read(&self, query: Query<'_>) -> Result<Vec<SqliteRow>> {
+        query.fetch_all(&self.readers).await.db()
+    }
+
+    async fn read_task(&self, query: Query<'_>) -> Result<Option<TaskRow>> {
+        self.read(query).await?.first().map(Columns::task).transpose()
+    }
+
+    async fn read_count(&self, query: Query<'_>) -> Result<u64> {
+        query.fetch_one(&self.readers).await.db()?.int(0)
+    }
+
+    /// Runs one statement, and returns how many rows it changed.
+    async fn change(&self, query: Query<'_>) -> Result<u64> {
+        Ok(query.execute(&mut *self.writer().await?).await.db()?.rows_affected())
+    }
+}
+
+/// Ids as one parameter, for `json_each`.
+fn id_list(ids: &[TaskId]) -> String {
+    serde_json::to_string(ids).expect("ids are strings")
+}
+
+/// Cuts `items` into runs whose lengths are powers of two. A statement costs far more than a row
+/// does, and this way few statements take any number of rows and all of them stay prepared.
+fn chunks<T>(mut items: &[T]) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let length = 1 << items.len().min(128).checked_ilog2()?;
+        items.split_off(..length)
+    })
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn commit(&self, writes: &[Write]) -> Result<Vec<Written>> {
+        commit::transact(&mut *self.writer().await?, writes).await
+    }
+
+    async fn find(&self, owner: &Owner, id: &TaskId) -> Result<Option<TaskRow>> {
+        let sql = concat!(
+            "SELECT ",
+            task_columns!(),
+            " FROM tasks WHERE id = ? AND tenant = ? AND caller = ?"
+        );
+        self.read_task(query(sql).bind(&**id).bind(&*owner.tenant).bind(&*owner.caller)).await
+    }
+
+    async fn find_by_alias(&self, owner: &Owner, alias: &Alias) -> Result<Option<TaskRow>> {
+        let sql = concat!(
+            "SELECT ",
+            task_columns!(),
+            " FROM tasks WHERE alias = ? AND tenant = ? AND caller = ?
+              ORDER BY alias_generation DESC LIMIT 1"
+        );
+        self.read_task(query(sql).bind(&**alias).bind(&*owner.tenant).bind(&*owner.caller)).await
+    }
+
+    async fn rows(&self, ids: &[TaskId]) -> Result<Vec<TaskRow>> {
+        let sql = concat!(
+            "SELECT ",
+            task_columns!(),
+            " FROM tasks WHERE id IN (SELECT value FROM json_each(?))"
+        );
+        sql::tasks(&self.read(query(sql).bind(id_list(ids))).await?)
+    }
+
+    async fn list(
+        &self,
+        owner: &Owner,
+        filter: &Filter,
+        after: Option<(Timestamp, &TaskId)>,
+        limit: usize,
+    ) -> Result<Vec<TaskRow>> {
+        sql::tasks(&self.read(list::page(owner, filter, after, limit).build()).await?)
+    }
+
+    async fn count(&self, owner: &Owner, filter: &Filter) -> Result<u64> {
+        self.read_count(list::count(owner, filter).build()).await
+    }
+
+    async fn logs(&self, ids: &[TaskId], outline_only: bool) -> Result<Vec<Vec<Record>>> {
+        let sql = "SELECT position, seq, body, task_id FROM log
+                   WHERE task_id IN (SELECT value FROM json_each(?)) AND outline >= ?";
+        sql::logs(ids, self.read(query(sql).bind(id_list(ids)).bind(outline_only)).await?)
+    }
+
+    async fn tail(&self, id: &TaskId, seq: u64, budget: usize) -> Result<Vec<Record>> {
+        let sql = "WITH next AS (
+                       SELECT rowid AS row, position, octet_length(body) AS size FROM log
+                       WHERE task_id = ? AND seq > ? ORDER BY seq, position LIMIT 256
+                   )
+                   SELECT position, seq, body FROM log WHERE rowid IN (
+                       SELECT row FROM (
+                           SELECT row, sum(size) OVER (ORDER BY position) - size AS before FROM next
+                       ) WHERE before < ?
+                   ) ORDER BY position";
+        let rows = self.read(query(sql).bind(&**id).bind(int(seq)).bind(int(budget))).await?;
+        rows.iter().map(Columns::record).collect()
+    }
+
+    async fn receipts(&self, digests: &[Digest], now: Timestamp) -> Result<Vec<Option<TaskId>>> {
+        let mut sql = QueryBuilder::new("SELECT digest, task_id FROM receipts WHERE at >= ");
+        sql.push_bind(sql::receipt_cutoff(now)).push(" AND digest IN (");
+        // Repeating digests up to a power of two keeps the statement among the prepared ones.
+        let padded = digests.iter().cycle().take(digests.len().next_power_of_two());
+        let mut list = sql.separated(",");
+        padded.for_each(|digest| _ = list.push_bind(digest.0));
+        sql::receipts(digests, &self.read(sql.push(")").build()).await?)
+    }
+
+    async fn sweep_receipts(&self, first: Digest, last: Digest, now: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM receipts WHERE digest BETWEEN ? AND ? AND at < ?";
+        self.change(query(sql).bind(first.0).bind(last.0).bind(sql::receipt_cutoff(now))).await?;
+        Ok(())
+    }
+
+    async fn backlog(&self, now: Timestamp) -> Result<Vec<Backlog>> {
+        // Hops from the head of one (tenant, agent) to the next, however many timers lie between.
+        let sql = "WITH RECURSIVE heads (row) AS (
+                       SELECT (SELECT rowid FROM tasks WHERE due_at IS NOT NULL
+                               ORDER BY tenant, agent, due_at LIMIT 1)
+                       UNION ALL
+                       SELECT (SELECT rowid FROM tasks WHERE due_at IS NOT NULL
+                               AND (tenant, agent, due_at) > (head.tenant, head.agent, ?2)
+                               ORDER BY tenant, agent, due_at LIMIT 1)
+                       FROM heads JOIN tasks AS head ON head.rowid = heads.row
+                   )
+                   SELECT tenant, agent, due_at,
+                          (SELECT min(due_at) FROM tasks
+                           WHERE tenant = head.tenant AND agent = head.agent AND due_at > ?1)
+                   FROM heads CROSS JOIN tasks AS head ON head.rowid = heads.row";
+        let rows = self.read(query(sql).bind(now.millis()).bind(i64::MAX)).await?;
+        rows.iter().map(Columns::backlog).collect()
+    }
+
+    async fn count_due(&self, tenant: &TenantId, now: Timestamp) -> Result<u64> {
+        let sql =
+            "SELECT count(*) FROM tasks INDEXED BY tasks_due WHERE tenant = ? AND due_at <= ?";
+        self.read_count(query(sql).bind(&**tenant).bind(now.millis())).await
+    }
+
+    async fn claim(&self, node: &NodeId, claim: &Claim<'_>) -> Result<Vec<TaskRow>> {
+        let sql = concat!(
+            "UPDATE tasks SET node = ?, due_at = NULL, epoch = epoch + 1 WHERE rowid IN (
+                 SELECT rowid FROM tasks
+                 WHERE tenant = ? AND agent = ? AND due_at <= ? AND crashes >= ? AND crashes < ?
+                 ORDER BY due_at LIMIT ?
+             ) RETURNING ",
+            task_columns!()
+        );
+        let query = query(sql)
+            .bind(&**node)
+            .bind(&**claim.tenant)
+            .bind(claim.agent)
+            .bind(claim.now.millis())
+            .bind(claim.crashes.start)
+            .bind(claim.crashes.end)
+            .bind(int(claim.limit));
+        sql::tasks(&query.fetch_all(&mut *self.writer().await?).await.db()?)
+    }
+
+    async fn seize(&self, node: &NodeId, id: &TaskId) -> Result<()> {
+        let sql = "UPDATE tasks SET node = ?, epoch = epoch + 1 WHERE id = ? AND node IS NOT NULL";
+        self.change(query(sql).bind(&**node).bind(&**id)).await.map(drop)
+    }
+
+    async fn running_on(&self, node: &NodeId) -> Result<Vec<TaskId>> {
+        let rows = self.read(query("SELECT id FROM tasks WHERE node = ?").bind(&**node)).await?;
+        rows.iter().map(|row| row.text(0)).collect()
+    }
+
+    /// The file lock is the lease: it lasts exactly as long as the process.
+    async fn heartbeat(&self, _: &NodeId, _: Duration) -> Result<Lease> {
+        Ok(Lease::Renewed)
+    }
+
+    /// The caller holds the file lock, so every other node is dead.
+    async fn recover(&self, node: &NodeId, now: Timestamp) -> Result<u64> {
+        let sql = "UPDATE tasks INDEXED BY tasks_running
+                   SET node = NULL, due_at = ?, epoch = epoch + 1, crashes = crashes + 1
+                   WHERE node IS NOT NULL AND node <> ?";
+        self.change(query(sql).bind(now.millis()).bind(&**node)).await
+    }
+
+    async fn retire(&self, node: &NodeId, now: Timestamp) -> Result<()> {
+        let sql = "UPDATE tasks SET node = NULL, due_at = ?, epoch = epoch + 1 WHERE node = ?";
+        self.change(query(sql).bind(now.millis()).bind(&**node)).await.map(drop)
+    }
+
+    async fn ping(&self) -> Result<()> {
+        self.read(query("SELECT 1 FROM tasks LIMIT 1")).await.map(drop)
+    }
+
+    async fn close(&self) {
+        self.readers.close().await;
+        if let Some(writer) = self.writer.lock().await.take() {
+            // The last connection to close folds the write-ahead log into the file.
+            _ = sqlx::Connection::close(writer).await;
+        }
+        _ = self.lock.unlock();
+    }
+}

@@ -1,0 +1,84 @@
+//! Opening the file: its permissions, its lock, its settings and its migrations.
+
+use std::{
+    fs::{File, OpenOptions, TryLockError},
+    io,
+    path::Path,
+    time::Duration,
+};
+
+use sqlx::{
+    ConnectOptions,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+use tokio::sync::Mutex;
+
+use super::SqliteStore;
+use crate::store::{Result, StoreError, sql};
+
+const MIGRATIONS: &[(&str, &str)] =
+    &[("tasks", include_str!("../../../migrations/sqlite/0001_tasks.sql"))];
+
+impl SqliteStore {
+    /// Opens the database at `path`, creating it for its owner's eyes only if it is missing.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let cannot_open = |cause: &dyn std::fmt::Display| {
+            StoreError::Setup(format!("cannot open the database {}: {cause}", path.display()))
+        };
+        if path == Path::new(":memory:") {
+            return Err(cannot_open(&"tasks are kept on disk; give the path of a file"));
+        }
+        let lock = create_and_lock(path).map_err(|error| cannot_open(&error))?;
+
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .busy_timeout(Duration::from_secs(2))
+            .pragma("temp_store", "MEMORY")
+            .disable_statement_logging();
+        let mut writer = options
+            .clone()
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("fullfsync", "ON")
+            .pragma("cache_size", "-16384")
+            .pragma("wal_autocheckpoint", "4096")
+            .pragma("journal_size_limit", "67108864")
+            .connect()
+            .await
+            .map_err(|error| cannot_open(&error))?;
+        sql::migrator(MIGRATIONS)
+            .run_direct(None, &mut writer, false)
+            .await
+            .map_err(sql::migration_failed)?;
+
+        let readers = SqlitePoolOptions::new()
+            .max_connections(4)
+            .acquire_timeout(Duration::from_secs(10))
+            .test_before_acquire(false)
+            .connect_lazy_with(options.read_only(true));
+        Ok(Self { writer: Mutex::new(Some(writer)), readers, lock })
+    }
+}
+
+/// The lock is a file of its own, since closing any handle to the database would drop the locks
+/// that SQLite holds on it.
+fn create_and_lock(database: &Path) -> io::Result<File> {
+    let mut private = OpenOptions::new();
+    private.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
+
+    match private.clone().create_new(true).open(database) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+        _ => {}
+    }
+    let lock = private.create(true).open(database.canonicalize()?.with_added_extension("lock"))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(error),
+        Err(TryLockError::WouldBlock) => Err(io::Error::other(
+            "another server is using it; stop that one, or use Postgres to run several",
+        )),
+    }
+}
