@@ -1,0 +1,43 @@
+//! A durable runtime for agents that speak [A2A](https://a2a-protocol.org).
+//!
+//! Write an agent as an async function, and taskhold serves it, stores its tasks, and finishes them
+//! after a crash without running a finished step again.
+//!
+//! ```no_run
+//! use taskhold::{Artifact, Server, TaskContext, agent::Result};
+//!
+//! async fn greet(task: TaskContext) -> Result<()> {
+//!     let name = task.ask("name", "What is your name?").await?.text();
+//!     task.emit(Artifact::text("greeting", format!("Hello, {name}"))).await
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), taskhold::StartError> {
+//!     Server::builder().agent(greet).database("sqlite://tasks.db").run().await
+//! }
+//! ```
+//!
+//! - [`agent`] is what an agent's author writes against: steps, questions, timers and output.
+//! - [`Server`] runs agents, on its own or inside your axum app.
+//! - [`model`] has the protocol's types.
+//! - [`store`] has the databases, and the trait for plugging in another.
+
+pub mod agent;
+pub mod agents;
+mod archive;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+pub mod model;
+mod server;
+mod service;
+pub mod store;
+mod supervisor;
+mod task;
+mod tenant;
+mod transport;
+
+pub use agent::{Agent, Step, TaskContext};
+pub use model::{AgentCard, Artifact, Message, Part, Skill};
+pub use server::{Builder, Runtime, Server, StartError};
+pub use tenant::{Limits, Tenant, Tenants};

@@ -1,0 +1,199 @@
+//! A server's settings, and the three ways to run it.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use axum::Router;
+use tokio::task::JoinSet;
+
+use super::{Runtime, Server, StartError, listen::Listener, stop_signal, telemetry};
+use crate::{
+    agent::Agent,
+    model::{TenantId, limits},
+    service::Service,
+    store::{self, Store},
+    supervisor::{Settings, Supervisor},
+    tenant::Tenant,
+    transport::{RESERVED_SEGMENTS, Transport},
+};
+
+/// Describes a [`Server`].
+#[must_use]
+pub struct Builder {
+    tenants: HashMap<TenantId, Arc<Tenant>>,
+    database: Database,
+    listen: SocketAddr,
+    public_url: Option<String>,
+    node: Settings,
+    max_request_bytes: usize,
+    drain_timeout: Duration,
+}
+
+enum Database {
+    Url(String),
+    Open(Arc<dyn Store>),
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            tenants: HashMap::new(),
+            database: Database::Url("sqlite://taskhold.db".into()),
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            public_url: None,
+            node: Settings::default(),
+            max_request_bytes: limits::REQUEST_BYTES,
+            drain_timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Builder {
+    /// Serves `agent` as the default tenant's.
+    pub fn agent(self, agent: impl Agent) -> Self {
+        self.tenant(Tenant::new(Tenant::DEFAULT, agent))
+    }
+
+    /// Adds a tenant, in place of any earlier one of its id.
+    pub fn tenant(mut self, tenant: Tenant) -> Self {
+        self.tenants.insert(tenant.id.clone(), tenant.into());
+        self
+    }
+
+    /// Where tasks are kept; `sqlite://taskhold.db` by default.
+    pub fn database(self, url: impl Into<String>) -> Self {
+        Self { database: Database::Url(url.into()), ..self }
+    }
+
+    /// Keeps tasks in a store that is already open. The server closes it when it stops.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { database: Database::Open(Arc::new(store)), ..self }
+    }
+
+    /// The address to listen on; `127.0.0.1:8080` by default. Port 0 takes any free one.
+    pub fn listen(self, address: impl Into<SocketAddr>) -> Self {
+        Self { listen: address.into(), ..self }
+    }
+
+    /// The URL that cards advertise, if clients do not reach the server at its own address.
+    pub fn public_url(self, url: impl Into<String>) -> Self {
+        Self { public_url: Some(url.into().trim_end_matches('/').into()), ..self }
+    }
+
+    /// The most tasks that run at once over all tenants; 10,000 by default. Others queue on disk.
+    pub fn max_running(mut self, tasks: usize) -> Self {
+        self.node.max_running = tasks;
+        self
+    }
+
+    /// The largest request on any binding; 16 MiB by default.
+    pub fn max_request_bytes(self, max_request_bytes: usize) -> Self {
+        Self { max_request_bytes, ..self }
+    }
+
+    /// The most that one task may store; 256 MiB by default. A task that writes more fails.
+    pub fn max_task_bytes(mut self, bytes: usize) -> Self {
+        self.node.max_task_bytes = bytes;
+        self
+    }
+
+    /// The longest that stopping may take; 10 seconds by default.
+    pub fn drain_timeout(self, drain_timeout: Duration) -> Self {
+        Self { drain_timeout, ..self }
+    }
+
+    /// Serves in the foreground until SIGTERM or Ctrl-C, then drains. Prints where it listens.
+    pub async fn run(self) -> Result<(), StartError> {
+        let signal = stop_signal().map_err(StartError::Signals)?;
+        let server = self.start().await?;
+        greet(&server.url());
+        signal.await;
+        tracing::info!("stopping");
+        server.stop().await;
+        Ok(())
+    }
+
+    /// Serves in the background.
+    pub async fn start(self) -> Result<Server, StartError> {
+        if !self.listen.ip().is_loopback() {
+            return Err(StartError::Settings(format!(
+                "refusing to listen on {}: there is no authentication, so use a loopback address",
+                self.listen
+            )));
+        }
+        let listener = Listener::bind(self.listen)?;
+        let url = self.public_url.clone().unwrap_or_else(|| format!("http://{}", listener.address));
+        let (router, runtime) = self.assemble(url, true).await?;
+        Ok(Server::spawn(listener, runtime, router))
+    }
+
+    /// Starts running tasks, and returns the routes for your own axum app to serve.
+    ///
+    /// It needs the [`public_url`](Self::public_url) at which you will mount them. Mount them with
+    /// `nest_service` or `merge`, and call [`Runtime::stop`] before the program ends.
+    pub async fn mount(self) -> Result<(Router, Runtime), StartError> {
+        let url = self.public_url.clone().ok_or_else(|| {
+            StartError::Settings("a mounted server needs `public_url`, for its cards".into())
+        })?;
+        self.assemble(url, false).await
+    }
+
+    async fn assemble(
+        self,
+        url: String,
+        standalone: bool,
+    ) -> Result<(Router, Runtime), StartError> {
+        self.check(&url).map_err(StartError::Settings)?;
+        let mut loops = JoinSet::new();
+        let metrics = standalone.then(|| telemetry::install(&mut loops)).flatten();
+        let store = match self.database {
+            Database::Url(url) => store::open(&url).await?,
+            Database::Open(store) => store,
+        };
+        let supervisor =
+            Supervisor::start(store, Arc::new(self.tenants), self.node, &mut loops).await?;
+        let service = Service::new(supervisor.clone(), url);
+        let transport = Transport { service, max_request_bytes: self.max_request_bytes, metrics };
+        Ok((transport.into_router(), Runtime::new(supervisor, loops, self.drain_timeout)))
+    }
+
+    fn check(&self, public_url: &str) -> Result<(), String> {
+        if self.tenants.is_empty() {
+            return Err("there is no agent to serve; add one with `agent` or `tenant`".into());
+        }
+        if let Some(id) = self.tenants.keys().find(|id| RESERVED_SEGMENTS.contains(&id.as_str())) {
+            return Err(format!("a tenant cannot be named {id:?}, a path that the server uses"));
+        }
+        if self.node.max_running == 0 {
+            return Err("`max_running` must be at least 1".into());
+        }
+        match url::Url::parse(public_url) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(()),
+            _ => Err(format!("`public_url` must be an http or https URL, not {public_url:?}")),
+        }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("listen", &self.listen).finish_non_exhaustive()
+    }
+}
+
+fn greet(url: &str) {
+    use std::io::Write;
+
+    const BODY: &str =
+        r#"{"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}}"#;
+    // Nobody may be reading, which is no reason to stop serving.
+    _ = writeln!(
+        std::io::stdout(),
+        "taskhold is listening on {url}\n\nTry:\n  \
+         curl {url}/message:send -H 'Content-Type: application/json' \\\n    -d '{BODY}'\n"
+    );
+}

@@ -1,0 +1,123 @@
+//! Accepts connections, speaks HTTP/1.1 or HTTP/2 on each, and winds them down at the end.
+
+use std::{
+    io,
+    net::SocketAddr,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use axum::{Router, extract::ConnectInfo, http::Request};
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::JoinSet,
+    time::{Instant, sleep, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use super::{Runtime, StartError};
+
+/// How long a connection may go without a request. Longer than the minute after which most load
+/// balancers let go, so that they never reuse one that is closing.
+const IDLE: Duration = Duration::from_secs(75);
+/// How long connections get to send their last bytes. Only one that is not read takes that long.
+const LAST_BYTES: Duration = Duration::from_secs(2);
+
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr) -> Result<Self, StartError> {
+        let bind = || -> io::Result<Self> {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            let socket = socket.listen(4096)?;
+            Ok(Self { address: socket.local_addr()?, socket })
+        };
+        bind().map_err(|error| StartError::Listen(address, error))
+    }
+
+    /// Goes on accepting while the runtime drains, so that `/ready` can say that it does.
+    pub async fn serve(self, router: Router, runtime: Runtime, stop: CancellationToken) {
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE);
+        http.http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(IDLE)
+            .max_concurrent_streams(4096);
+        let (http, closing) = (Arc::new(http), CancellationToken::new());
+
+        let mut connections = JoinSet::new();
+        let mut stopped = pin!(async {
+            stop.cancelled().await;
+            runtime.stop_by().await
+        });
+        let deadline = loop {
+            tokio::select! {
+                deadline = &mut stopped => break deadline,
+                Some(_) = connections.join_next() => {}
+                accepted = self.socket.accept() => match accepted {
+                    Ok((socket, peer)) => {
+                        let closing = closing.child_token();
+                        connections.spawn(converse(http.clone(), socket, peer, router.clone(), closing));
+                    }
+                    Err(error) => {
+                        // Most likely there are no file descriptors left; some will come free.
+                        tracing::warn!(%error, "could not accept a connection");
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        };
+        drop(self.socket);
+        closing.cancel();
+        let closed = async { while connections.join_next().await.is_some() {} };
+        _ = timeout_at(deadline.min(Instant::now() + LAST_BYTES), closed).await;
+    }
+}
+
+async fn converse(
+    http: Arc<auto::Builder<TokioExecutor>>,
+    socket: TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    closing: CancellationToken,
+) {
+    _ = socket.set_nodelay(true);
+    let spoke = AtomicBool::new(false);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        spoke.store(true, Ordering::Relaxed);
+        request.extensions_mut().insert(ConnectInfo(peer));
+        router.clone().oneshot(request)
+    });
+    // hyper's own timeout starts only once it knows which version of HTTP is spoken.
+    let mute = async {
+        sleep(IDLE).await;
+        if spoke.load(Ordering::Relaxed) {
+            std::future::pending::<()>().await;
+        }
+    };
+    let mut connection = pin!(http.serve_connection(TokioIo::new(socket), service));
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => {}
+        () = mute => {}
+        () = closing.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            _ = connection.await;
+        }
+    }
+}

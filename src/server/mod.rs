@@ -1,0 +1,96 @@
+//! Puts the parts together, and runs them: in the foreground, in the background, or in your app.
+
+mod builder;
+mod error;
+mod listen;
+mod runtime;
+mod telemetry;
+
+use std::net::SocketAddr;
+
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+pub use builder::Builder;
+pub use error::StartError;
+pub use runtime::Runtime;
+
+/// A server that runs in the background. Dropping it stops it, without waiting for that.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), taskhold::StartError> {
+/// use taskhold::{Server, agents::Demo};
+///
+/// let server = Server::builder().agent(Demo).database("sqlite://tasks.db").start().await?;
+/// println!("serving at {}", server.url());
+/// server.stop().await;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Server {
+    address: SocketAddr,
+    runtime: Runtime,
+    stop: DropGuard,
+    task: TaskTracker,
+}
+
+impl Server {
+    /// Starts describing a server.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The URL at which it listens, whatever its cards advertise.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The way in to its tasks for the host program.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// Whether it has not finished stopping.
+    pub fn is_running(&self) -> bool {
+        !self.task.is_empty()
+    }
+
+    /// Drains it, and returns once it has stopped. Unfinished tasks resume at the next start.
+    pub async fn stop(&self) {
+        self.stop.token().cancel();
+        self.task.wait().await;
+    }
+
+    fn spawn(listener: listen::Listener, runtime: Runtime, router: axum::Router) -> Self {
+        let (address, stop, task) =
+            (listener.address, CancellationToken::new(), TaskTracker::new());
+        task.spawn(listener.serve(router, runtime.clone(), stop.clone()));
+        task.close();
+        Self { address, runtime, stop: stop.drop_guard(), task }
+    }
+}
+
+/// Listens for SIGTERM and Ctrl-C from now on. The future resolves at the first of them.
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        })
+    }
+    #[cfg(not(unix))]
+    Ok(async { _ = tokio::signal::ctrl_c().await })
+}

@@ -1,0 +1,82 @@
+//! The host program's handle on its tasks.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::{
+    sync::OnceCell,
+    task::JoinSet,
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    model::{Error, TaskId, limits},
+    supervisor::Supervisor,
+    task::Json,
+};
+
+/// The running tasks of a [`Server`](super::Server), or of mounted routes. Clones share them.
+#[derive(Clone)]
+pub struct Runtime(Arc<Inner>);
+
+struct Inner {
+    supervisor: Supervisor,
+    loops: Mutex<JoinSet<()>>,
+    drain_timeout: Duration,
+    deadline: OnceCell<Instant>,
+}
+
+impl Runtime {
+    pub(super) fn new(supervisor: Supervisor, loops: JoinSet<()>, drain_timeout: Duration) -> Self {
+        let (loops, deadline) = (Mutex::new(loops), OnceCell::new());
+        Self(Arc::new(Inner { supervisor, loops, drain_timeout, deadline }))
+    }
+
+    /// Ends a task's [`wait_for`](crate::TaskContext::wait_for) of this name, now or when it gets
+    /// there. Returns once the signal is on disk.
+    pub async fn signal(
+        &self,
+        task: &TaskId,
+        name: &str,
+        payload: impl Serialize,
+    ) -> Result<(), Error> {
+        limits::check_id("task", task)?;
+        limits::check_id("name", name)?;
+        let payload =
+            Json::encode(&payload).map_err(|e| Error::invalid("payload", e.to_string()))?;
+        self.0.supervisor.signal(task, name, payload).await
+    }
+
+    /// Lets running steps end, hands every task back to the store, ends open streams with an error,
+    /// and closes the store. Unfinished tasks resume at the next start.
+    pub async fn stop(&self) {
+        self.stop_by().await;
+    }
+
+    /// Also returns the end of the time that stopping may take.
+    pub(super) async fn stop_by(&self) -> Instant {
+        let Inner { supervisor, loops, drain_timeout, deadline } = &*self.0;
+        let stop = || async {
+            let started = Instant::now();
+            // Steps get most of the time. The rest is for the hand-over, and for last replies.
+            let [steps, store, all] =
+                [0.85, 0.95, 0.97].map(|part| started + drain_timeout.mul_f64(part));
+            let wind_down = async {
+                supervisor.drain(steps).await;
+                loops.lock().abort_all();
+                supervisor.node().store.close().await;
+            };
+            _ = timeout_at(store, wind_down).await;
+            loops.lock().abort_all();
+            all
+        };
+        *deadline.get_or_init(stop).await
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("node", &self.0.supervisor.node().id).finish()
+    }
+}

@@ -1,0 +1,90 @@
+//! Who is calling, and which tenant serves them.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::http::HeaderMap;
+
+use super::Service;
+use crate::{
+    agent::Request,
+    model::{Dialect, Error, Metadata, Owner, TenantId, limits},
+    tenant::Tenant,
+};
+
+/// The caller of a tenant that has no authentication.
+const ANONYMOUS: &str = "anonymous";
+
+/// What a transport knows about a call, its parameters aside.
+#[derive(Clone, Copy)]
+pub struct Envelope<'a> {
+    /// HTTP headers, or gRPC metadata.
+    pub headers: &'a HeaderMap,
+    pub peer: Option<SocketAddr>,
+    /// The method or route, as the transport names it.
+    pub method: &'a str,
+    pub dialect: Dialect,
+    /// The tenant that the path names.
+    pub path_tenant: Option<&'a str>,
+    /// The tenant that the parameters name.
+    pub body_tenant: Option<&'a str>,
+}
+
+/// A call that has been let in.
+pub struct Call<'a> {
+    pub owner: Owner,
+    pub tenant: Arc<Tenant>,
+    pub dialect: Dialect,
+    envelope: Envelope<'a>,
+}
+
+impl Service {
+    pub async fn admit<'a>(&self, envelope: Envelope<'a>) -> Result<Call<'a>, Error> {
+        let named = match (envelope.path_tenant, envelope.body_tenant) {
+            (Some(path), Some(body)) if path != body => {
+                return Err(Error::invalid("tenant", "differs from the tenant in the path"));
+            }
+            (path, body) => path.or(body),
+        };
+        let tenant = self.tenant(named).await?;
+        let owner = Owner { tenant: tenant.id.clone(), caller: ANONYMOUS.into() };
+        Ok(Call { owner, tenant, dialect: envelope.dialect, envelope })
+    }
+
+    /// The tenant of this name, or the default one.
+    pub async fn tenant(&self, name: Option<&str>) -> Result<Arc<Tenant>, Error> {
+        let unknown = || Error::MethodNotFound("There is no such path or tenant".into());
+        let id = TenantId::from(name.unwrap_or(Tenant::DEFAULT));
+        limits::check_id("tenant", &id).map_err(|_| unknown())?;
+        self.supervisor.node().tenants.get(&id).await?.ok_or_else(unknown)
+    }
+}
+
+impl Call<'_> {
+    /// What the agent is told of this call.
+    pub(super) fn request(
+        &self,
+        metadata: Metadata,
+        accepted_output_modes: Vec<String>,
+    ) -> Request {
+        let Envelope { headers, peer, method, .. } = self.envelope;
+        let chosen = self.tenant.agent.headers().iter().filter_map(|name| {
+            let value = headers.get(name)?;
+            Some((name.clone(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
+        });
+        Request {
+            method: method.into(),
+            peer,
+            headers: chosen.collect(),
+            extensions: Vec::new(),
+            accepted_output_modes,
+            metadata,
+        }
+    }
+
+    pub(super) fn require_streaming(&self) -> Result<(), Error> {
+        match self.tenant.agent.card.capabilities.streaming {
+            Some(false) => Err(Error::Unsupported("This agent does not support streaming".into())),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Listing tasks, and the token that carries a listing from one page to the next.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Call, Service, history_length};
+use crate::{
+    model::{Error, ListTasks, Owner, TaskId, TaskPage, Timestamp, limits},
+    store::Filter,
+};
+
+impl Service {
+    pub(super) async fn list(
+        &self,
+        call: &Call<'_>,
+        request: ListTasks,
+    ) -> Result<TaskPage, Error> {
+        let page_size = request.page_size.unwrap_or(50);
+        if !(1..=100).contains(&page_size) {
+            return Err(Error::invalid("pageSize", "must be from 1 to 100"));
+        }
+        let history = history_length("historyLength", request.history_length)?;
+        request.context_id.iter().try_for_each(|id| limits::check_id("contextId", id))?;
+
+        let ListTasks { context_id, status: state, status_timestamp_after: since, .. } = request;
+        let (owner, filter) = (&call.owner, Filter { context_id, state, since });
+        let listing = fingerprint(owner, &filter);
+        let token = request.page_token.map(|text| PageToken::read(&text, listing)).transpose()?;
+
+        let after = token.as_ref().map(|token| (token.at, &token.id));
+        let with_artifacts = request.include_artifacts.unwrap_or(false);
+        let archive = &self.supervisor.node().archive;
+        let mut page =
+            archive.page(owner, &filter, after, page_size as usize, with_artifacts).await?;
+        page.tasks.iter_mut().for_each(|task| task.trim_history(history));
+
+        let total_size = match token {
+            Some(token) => token.total,
+            None if page.next.is_none() => page.tasks.len() as i32,
+            None => self.store().count(owner, &filter).await?.try_into().unwrap_or(i32::MAX),
+        };
+        let next =
+            page.next.map(|(at, id)| PageToken { listing, total: total_size, at, id }.write());
+        Ok(TaskPage {
+            tasks: page.tasks,
+            next_page_token: next.unwrap_or_default(),
+            page_size,
+            total_size,
+        })
+    }
+}
+
+/// It needs no signature: the owner comes from the call, so a forged one reaches nothing new.
+#[derive(Serialize, Deserialize)]
+struct PageToken {
+    listing: u64,
+    total: i32,
+    at: Timestamp,
+    id: TaskId,
+}
+
+impl PageToken {
+    fn write(&self) -> String {
+        URL_SAFE_NO_PAD.encode(serde_json::to_vec(self).expect("a token is plain data"))
+    }
+
+    fn read(text: &str, listing: u64) -> Result<Self, Error> {
+        let json = URL_SAFE_NO_PAD.decode(text).unwrap_or_default();
+        match serde_json::from_slice::<Self>(&json) {
+            Ok(token) if token.listing != listing => {
+                Err(Error::invalid("pageToken", "belongs to a list with other filters"))
+            }
+            Ok(token) if limits::check_id("id", &token.id).is_ok() => Ok(token),
+            _ => Err(Error::invalid("pageToken", "is not a token that this server gave out")),
+        }
+    }
+}
+
+fn fingerprint(owner: &Owner, Filter { context_id, state, since }: &Filter) -> u64 {
+    let json = serde_json::to_vec(&(&owner.tenant, &owner.caller, context_id, state, since));
+    let hash = Sha256::digest(json.expect("a filter is plain data"));
+    u64::from_be_bytes(hash[..8].try_into().expect("a hash has 32 bytes"))
+}

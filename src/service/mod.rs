@@ -1,0 +1,145 @@
+//! The operations of the protocol, written once.
+//!
+//! A transport turns its request into an [`Operation`], and the [`Reply`] into its response. All
+//! that lies between, from who is calling to what is valid, happens here.
+
+mod call;
+mod card;
+mod list;
+mod operation;
+mod resend;
+mod send;
+mod stream;
+
+use std::time::Instant;
+
+use metrics::{counter, histogram};
+
+pub use call::{Call, Envelope};
+pub use operation::{Operation, Provenance, Reply, Sending};
+pub use stream::{EventStream, Item};
+
+use self::{resend::Resends, stream::Until};
+use crate::{
+    model::{Alias, Dialect, Error, GetTask, Task, TaskId, limits},
+    store::{Store, TaskRow},
+    supervisor::Supervisor,
+};
+
+pub struct Service {
+    supervisor: Supervisor,
+    resends: Resends,
+    /// What cards advertise, with no trailing slash.
+    public_url: String,
+}
+
+impl Service {
+    pub fn new(supervisor: Supervisor, public_url: String) -> Self {
+        Self { resends: Resends::new(supervisor.node().store.clone()), supervisor, public_url }
+    }
+
+    pub async fn execute(&self, call: &Call<'_>, operation: Operation) -> Result<Reply, Error> {
+        let (name, started) = (operation.name(), Instant::now());
+        // Each arm is boxed, so that a call holds the memory of its own operation only.
+        let result = match operation {
+            Operation::Send(sending) => Box::pin(self.send(call, *sending)).await,
+            Operation::Stream(sending) => Box::pin(self.send_streaming(call, *sending)).await,
+            Operation::Get(request) => Box::pin(self.get(call, request)).await,
+            Operation::List(request) => Box::pin(self.list(call, request)).await.map(Reply::Tasks),
+            Operation::Cancel(id) => Box::pin(self.cancel(call, &id)).await,
+            Operation::Subscribe { id, after } => Box::pin(self.subscribe(call, &id, after)).await,
+            Operation::CreatePushConfig(_)
+            | Operation::GetPushConfig(_)
+            | Operation::ListPushConfigs(_)
+            | Operation::DeletePushConfig(_) => Err(Error::PushNotSupported),
+            Operation::ExtendedCard => {
+                Err(Error::Unsupported("This agent has no extended card".into()))
+            }
+        };
+        let outcome = result.as_ref().map_or_else(|error| error.codes().reason, |_| "OK");
+        counter!("taskhold_calls_total", "operation" => name, "outcome" => outcome).increment(1);
+        histogram!("taskhold_call_seconds", "operation" => name).record(started.elapsed());
+        result
+    }
+
+    /// Whether this node can take calls: its store answers, and it is not stopping.
+    pub async fn is_ready(&self) -> bool {
+        !self.supervisor.node().is_draining() && self.store().ping().await.is_ok()
+    }
+
+    async fn get(&self, call: &Call<'_>, request: GetTask) -> Result<Reply, Error> {
+        let length = history_length("historyLength", request.history_length)?;
+        let row = self.require(call, "id", &request.id).await?;
+        let mut task = Task::from(self.supervisor.node().archive.view(&row).await?);
+        task.trim_history(length);
+        Ok(Reply::Task(task, Provenance::of(&row)))
+    }
+
+    async fn cancel(&self, call: &Call<'_>, id: &TaskId) -> Result<Reply, Error> {
+        let row = self.require(call, "id", id).await?;
+        Ok(Reply::Task(self.supervisor.cancel(&row.id).await?.into(), Provenance::of(&row)))
+    }
+
+    async fn subscribe(
+        &self,
+        call: &Call<'_>,
+        id: &TaskId,
+        after: Option<u64>,
+    ) -> Result<Reply, Error> {
+        call.require_streaming()?;
+        let row = self.require(call, "id", id).await?;
+        let finished = |state| {
+            Error::Unsupported(format!(
+                "The task is {state}, and has no more events; get it instead"
+            ))
+        };
+        let (view, feed) = match after {
+            Some(seq) if seq > row.seq => {
+                let problem = format!("is past the task's last event, which is {}", row.seq);
+                return Err(Error::invalid("Last-Event-ID", problem));
+            }
+            Some(seq) => self.supervisor.replay(&row, seq).await?,
+            None if row.state.is_terminal() => return Err(finished(row.state)),
+            None => self.supervisor.follow(&row).await?,
+        };
+        if after.is_none() && view.state().is_terminal() {
+            return Err(finished(view.state()));
+        }
+        let stream = EventStream::of_task(view, None, feed, Until::Terminal);
+        Ok(Reply::Stream(stream, Provenance::of(&row)))
+    }
+
+    /// The caller's task of this id or alias. Every operation on a task starts here, so one that
+    /// belongs to someone else answers just like one that does not exist.
+    async fn require(&self, call: &Call<'_>, field: &str, id: &TaskId) -> Result<TaskRow, Error> {
+        limits::check_id(field, id)?;
+        self.find(call, id).await?.ok_or(Error::TaskNotFound)
+    }
+
+    async fn find(&self, call: &Call<'_>, name: &str) -> Result<Option<TaskRow>, Error> {
+        let (id, alias) = (TaskId::from(name), Alias::from(name));
+        let mut lookups =
+            [self.store().find(&call.owner, &id), self.store().find_by_alias(&call.owner, &alias)];
+        // An alias can equal the id of an earlier task. Each dialect means its own kind of name.
+        if call.dialect != Dialect::V1_0 {
+            lookups.reverse();
+        }
+        for lookup in lookups {
+            if let Some(row) = lookup.await? {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.supervisor.node().store
+    }
+}
+
+fn history_length(field: &str, length: Option<i32>) -> Result<Option<usize>, Error> {
+    length
+        .map(usize::try_from)
+        .transpose()
+        .map_err(|_| Error::invalid(field, "must not be negative"))
+}

@@ -1,0 +1,224 @@
+//! Sending a message: to start a task, to answer one, or to get a direct reply.
+
+use std::sync::Arc;
+
+use super::{
+    Call, EventStream, Provenance, Reply, Sending, Service, history_length, resend, stream::Until,
+};
+use crate::{
+    agent::Incoming,
+    model::{
+        AgentCard, Alias, ContextId, Error, Message, Role, SendMessage, Task, TaskId, Timestamp,
+        limits,
+    },
+    store::{Digest, Riders, TaskRow},
+    supervisor::{Feed, NewTask, Refusal, until_unraced},
+    task::{Answer, Origin, Request, View},
+};
+
+/// A send that has been checked.
+struct Delivery {
+    message: Message,
+    request: Request,
+    preamble: Vec<Message>,
+    alias: Option<Alias>,
+    riders: Riders,
+    blocking: bool,
+}
+
+/// What became of a message.
+#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
+enum Accepted {
+    Direct(Message),
+    Task(View, Feed, Provenance),
+}
+
+impl Service {
+    pub(super) async fn send(&self, call: &Call<'_>, sending: Sending) -> Result<Reply, Error> {
+        let blocking = !sending.request.configuration.return_immediately;
+        let (accepted, history) = self.accept(call, sending, blocking).await?;
+        let (mut view, mut feed, provenance) = match accepted {
+            Accepted::Direct(message) => return Ok(Reply::Message(message)),
+            Accepted::Task(view, feed, provenance) => (view, feed, provenance),
+        };
+        while blocking && !view.state().is_settled() {
+            view.follow(&feed.next().await?);
+        }
+        let mut task = Task::from(view);
+        task.trim_history(history);
+        Ok(Reply::Task(task, provenance))
+    }
+
+    pub(super) async fn send_streaming(
+        &self,
+        call: &Call<'_>,
+        sending: Sending,
+    ) -> Result<Reply, Error> {
+        call.require_streaming()?;
+        let alias = sending.alias.clone();
+        Ok(match self.accept(call, sending, false).await? {
+            (Accepted::Direct(message), _) => {
+                let provenance = Provenance { dialect: call.dialect, alias };
+                Reply::Stream(EventStream::of_message(message), provenance)
+            }
+            (Accepted::Task(view, feed, provenance), history) => {
+                Reply::Stream(EventStream::of_task(view, history, feed, Until::Settled), provenance)
+            }
+        })
+    }
+
+    /// Also returns how much history the reply may hold.
+    async fn accept(
+        &self,
+        call: &Call<'_>,
+        sending: Sending,
+        blocking: bool,
+    ) -> Result<(Accepted, Option<usize>), Error> {
+        validate(&sending, &call.tenant.agent.card)?;
+        let Sending { request: SendMessage { message, configuration, metadata }, preamble, alias } =
+            sending;
+        let history = history_length("configuration.historyLength", configuration.history_length)?;
+        if configuration.task_push_notification_config.is_some() {
+            return Err(Error::PushNotSupported);
+        }
+
+        let deduplicate = call.tenant.agent.deduplicates() && alias.is_none();
+        let receipt = deduplicate.then(|| resend::digest(&call.owner, &message, &metadata));
+        let request = call.request(metadata, configuration.accepted_output_modes);
+        let delivery =
+            Delivery { message, request, preamble, alias, riders: Riders { receipt }, blocking };
+
+        let _only_copy = self.resends.take_turn(receipt).await;
+        let accepted = until_unraced(|_| async {
+            if let Some(first) = self.rejoin(call, receipt).await? {
+                return Ok(first);
+            }
+            match self.deliver(call, &delivery).await {
+                // An answer is refused if its twin has just got in through another node.
+                Err(refusal @ Refusal::Error(Error::Unsupported(_))) => {
+                    self.rejoin(call, receipt).await?.ok_or(refusal)
+                }
+                result => result,
+            }
+        });
+        Ok((accepted.await?, history))
+    }
+
+    /// The task that this message went to when it was first sent, if it was.
+    async fn rejoin(
+        &self,
+        call: &Call<'_>,
+        receipt: Option<Digest>,
+    ) -> Result<Option<Accepted>, Error> {
+        let Some(id) = self.resends.first_task(receipt).await? else { return Ok(None) };
+        let row = self.store().find(&call.owner, &id).await?.ok_or(Error::TaskNotFound)?;
+        let (view, feed) = self.supervisor.follow(&row).await?;
+        Ok(Some(Accepted::Task(view, feed, Provenance::of(&row))))
+    }
+
+    async fn deliver(&self, call: &Call<'_>, delivery: &Delivery) -> Result<Accepted, Refusal> {
+        if let Some(id) = &delivery.message.task_id {
+            return self.answer(&self.require(call, "message.taskId", id).await?, delivery).await;
+        }
+        let predecessor = match &delivery.alias {
+            Some(alias) => self.find(call, alias).await?,
+            None => None,
+        };
+        match predecessor {
+            Some(row) if !row.state.is_terminal() => self.answer(&row, delivery).await,
+            finished => self.start(call, delivery, finished).await,
+        }
+    }
+
+    async fn answer(&self, row: &TaskRow, delivery: &Delivery) -> Result<Accepted, Refusal> {
+        if delivery.message.context_id.as_ref().is_some_and(|id| *id != row.context_id) {
+            return Err(Error::invalid("message.contextId", "is not the task's context").into());
+        }
+        let message = addressed(&delivery.message, &row.id, &row.context_id);
+        let answer = Answer { message, request: delivery.request.clone() };
+        let (view, feed) = self.supervisor.answer(row, answer, delivery.riders.clone()).await?;
+        Ok(Accepted::Task(view, feed, Provenance::of(row)))
+    }
+
+    /// `predecessor` is the finished task that had the message's alias.
+    async fn start(
+        &self,
+        call: &Call<'_>,
+        delivery: &Delivery,
+        predecessor: Option<TaskRow>,
+    ) -> Result<Accepted, Refusal> {
+        let Delivery { message, request, preamble, alias, riders, blocking } = delivery;
+        let (inherited, former_alias) = predecessor.map(|row| (row.context_id, row.alias)).unzip();
+        let context_id =
+            message.context_id.clone().or(inherited).unwrap_or_else(ContextId::generate);
+
+        let agent = &call.tenant.agent;
+        if let Some(reply) = agent.reply(Incoming { message, request, owner: &call.owner }).await {
+            reply.validate().map_err(|_| Error::InvalidAgentResponse)?;
+            let context_id = Some(context_id);
+            return Ok(Accepted::Direct(Message {
+                context_id,
+                task_id: None,
+                role: Role::Agent,
+                ..reply
+            }));
+        }
+
+        let id = TaskId::generate();
+        let origin = Origin {
+            at: Timestamp::now(),
+            version: agent.card.version.clone(),
+            preamble: preamble.iter().map(|turn| addressed(turn, &id, &context_id)).collect(),
+            message: addressed(message, &id, &context_id),
+            request: request.clone(),
+        };
+        let generation = match former_alias.flatten() {
+            Some((former, generation)) if Some(&former) == alias.as_ref() => generation + 1,
+            _ => 0,
+        };
+        let task = NewTask {
+            id,
+            context_id,
+            owner: call.owner.clone(),
+            tenant: call.tenant.clone(),
+            dialect: call.dialect,
+            alias: alias.clone().map(|alias| (alias, generation)),
+            origin: Arc::new(origin),
+            riders: riders.clone(),
+            head_start: *blocking,
+        };
+        let (view, feed) = self.supervisor.create(task).await?;
+        Ok(Accepted::Task(view, feed, Provenance { dialect: call.dialect, alias: alias.clone() }))
+    }
+}
+
+fn addressed(message: &Message, id: &TaskId, context_id: &ContextId) -> Message {
+    Message { task_id: Some(id.clone()), context_id: Some(context_id.clone()), ..message.clone() }
+}
+
+fn validate(Sending { request, preamble, alias }: &Sending, card: &AgentCard) -> Result<(), Error> {
+    for message in preamble.iter().chain([&request.message]) {
+        message.validate().map_err(|error| error.within("message"))?;
+    }
+    limits::check_metadata("metadata", &request.metadata)?;
+    alias.iter().try_for_each(|alias| limits::check_id("id", alias))?;
+
+    let modes = &card.default_input_modes;
+    let accepted = modes.iter().chain(card.skills.iter().flat_map(|skill| &skill.input_modes));
+    let is_refused = |media_type| !accepted.clone().any(|mode| covers(mode, media_type));
+    match request.message.parts.iter().position(|part| is_refused(part.effective_media_type())) {
+        Some(index) if !modes.is_empty() => Err(Error::ContentTypeNotSupported(format!(
+            "The media type of message.parts[{index}] is not one that this agent takes: {}",
+            modes.join(", ")
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a mode such as `image/*` covers a media type.
+fn covers(mode: &str, media_type: &str) -> bool {
+    fn halves(text: &str) -> impl Iterator<Item = &str> {
+        text.split(';').take(1).flat_map(|essence| essence.trim().splitn(2, '/'))
+    }
+    halves(mode).zip(halves(media_type)).all(|(a, b)| a == "*" || a.eq_ignore_ascii_case(b))
+}

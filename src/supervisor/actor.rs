@@ -1,0 +1,317 @@
+//! The actor of one task: its one writer on this node.
+//!
+//! It awaits each commit before it looks at its mailbox again, so what it tells anyone is on disk.
+//! The agent runs in a tokio task of its own, so a cancel waits for one commit at most.
+
+use std::{convert::Infallible, ops::ControlFlow, sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use kameo::{
+    Actor,
+    actor::{ActorRef, WeakActorRef},
+    error::{ActorStopReason, PanicError},
+    message::{Context, Message},
+};
+use tokio::{sync::oneshot, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    NewTask, Node, Refusal,
+    admission::Slot,
+    feed::{Attachment, Events},
+    lease::Term,
+    live::LiveTask,
+    router::{Order, Router},
+};
+use crate::{
+    agent::{self, Facts, Host},
+    model::{Error, Task, TaskId, Timestamp},
+    store::{Riders, StoreError, TaskRow},
+    task::{Answer, Command, Json, View},
+};
+
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+pub type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
+
+/// A task just after it accepted a message, and the events from there on.
+pub type Accepted = (View, Events);
+
+pub enum Request {
+    Create(Box<NewTask>, Reply<Accepted>),
+    Answer {
+        answer: Arc<Answer>,
+        seen: u64,
+        riders: Riders,
+        reply: Reply<Accepted>,
+    },
+    Cancel(Reply<View>),
+    Signal {
+        name: String,
+        payload: Json,
+        seize: bool,
+        reply: Reply<()>,
+    },
+    Attach {
+        with_view: bool,
+        fallback: Attachment,
+        reply: oneshot::Sender<Attachment>,
+    },
+    /// Runs the task if the store says that it is this node's, and lets go of it if not.
+    Check(Option<Slot>),
+    Drain,
+}
+
+/// The run has commands, a deadline has come, or it is time to try a commit again.
+struct Pump;
+
+pub struct TaskActor {
+    id: TaskId,
+    node: Arc<Node>,
+    router: WeakActorRef<Router>,
+    me: WeakActorRef<Self>,
+    handled: u64,
+    task: Option<LiveTask>,
+    /// The creator of a task that has a head start, to be answered after its first commit.
+    creator: Option<(Reply<Accepted>, Accepted)>,
+    alarm: Option<AbortOnDropHandle<()>>,
+}
+
+impl Actor for TaskActor {
+    type Args = (TaskId, Arc<Node>, WeakActorRef<Router>);
+    type Error = Infallible;
+
+    async fn on_start(
+        (id, node, router): Self::Args,
+        me: ActorRef<Self>,
+    ) -> Result<Self, Infallible> {
+        let me = me.downgrade();
+        Ok(Self { id, node, router, me, handled: 0, task: None, creator: None, alarm: None })
+    }
+
+    /// The node's rescan will find the task without an actor, and load it again.
+    async fn on_panic(
+        &mut self,
+        _: WeakActorRef<Self>,
+        _: PanicError,
+    ) -> Result<ControlFlow<ActorStopReason>, Infallible> {
+        (self.task, self.creator) = (None, None);
+        self.rest();
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+impl Message<Request> for TaskActor {
+    type Reply = ();
+
+    async fn handle(&mut self, request: Request, _: &mut Context<Self, ()>) {
+        self.handled += 1;
+        // Most tasks are only ever created. Boxing the rest keeps their handler's future small.
+        match request {
+            Request::Create(task, reply) => self.create(*task, reply).await,
+            other => Box::pin(self.serve(other)).await,
+        }
+        self.rest();
+    }
+}
+
+impl Message<Pump> for TaskActor {
+    type Reply = ();
+
+    async fn handle(&mut self, _: Pump, _: &mut Context<Self, ()>) {
+        _ = self.pump().await;
+        self.rest();
+    }
+}
+
+impl TaskActor {
+    async fn create(&mut self, new: NewTask, reply: Reply<Accepted>) {
+        let head_start = new.head_start;
+        match LiveTask::create(new, self.link()) {
+            Ok(mut task) => {
+                self.creator = Some((reply, task.subscribe()));
+                let pumps_itself = head_start && task.give_head_start();
+                self.task = Some(task);
+                if !pumps_itself {
+                    _ = self.pump().await;
+                }
+            }
+            Err(error) => _ = reply.send(Err(error.into())),
+        }
+    }
+
+    async fn serve(&mut self, request: Request) {
+        match request {
+            Request::Create(task, reply) => self.create(*task, reply).await,
+            Request::Answer { answer, seen, riders, reply } => {
+                self.task.take_if(|task| task.view().seq < seen);
+                let accepted = self.obey(Command::Answer { answer, seen }, Rival::Race, |task| {
+                    task.carry(riders);
+                    task.subscribe()
+                });
+                _ = reply.send(accepted.await);
+            }
+            Request::Cancel(reply) => {
+                let canceled = self.obey(Command::Cancel, Rival::Seize, |task| task.view().clone());
+                _ = reply.send(canceled.await);
+            }
+            Request::Signal { name, payload, seize, reply } => {
+                let rival = if seize { Rival::Seize } else { Rival::Defer };
+                _ = reply.send(self.obey(Command::Signal { name, payload }, rival, |_| ()).await);
+            }
+            Request::Attach { with_view, fallback, reply } => {
+                _ = reply.send(self.task.as_ref().map_or(fallback, |task| task.attach(with_view)));
+            }
+            Request::Check(slot) => self.check(slot).await,
+            Request::Drain => self.task.iter().for_each(LiveTask::drain),
+        }
+    }
+
+    /// Commits a command from outside, and returns what `observe` saw just after it was applied.
+    async fn obey<T>(
+        &mut self,
+        command: Command,
+        rival: Rival,
+        observe: impl FnOnce(&mut LiveTask) -> T,
+    ) -> Result<T, Refusal> {
+        // Whatever the run has already done comes first.
+        self.pump().await?;
+        let mut task = match self.task.take() {
+            Some(task) => task,
+            None => self.load(rival).await?,
+        };
+        let observed = task.execute(command).map(|()| observe(&mut task));
+        // Unlike the run's commands, these are never tried again: their sender was told no.
+        if observed.is_ok() || !task.is_elsewhere() {
+            task.save().await?;
+        }
+        self.task = Some(task);
+        Ok(observed?)
+    }
+
+    async fn load(&self, rival: Rival) -> Result<LiveTask, Refusal> {
+        let link = self.link();
+        let mut row = self.row().await?;
+        if self.node.another_runs(&row) && !row.state.is_terminal() {
+            match rival {
+                Rival::Race => {}
+                Rival::Defer => return Err(Refusal::Raced),
+                Rival::Seize => {
+                    self.node.store.seize(&self.node.id, &self.id).await?;
+                    row = self.row().await?;
+                }
+            }
+        }
+        Ok(LiveTask::load(row, None, link).await?)
+    }
+
+    async fn row(&self) -> Result<TaskRow, Error> {
+        let mut rows = self.node.store.rows(std::slice::from_ref(&self.id)).await?;
+        rows.pop().ok_or(Error::TaskNotFound)
+    }
+
+    /// Commits what the run has sent.
+    async fn pump(&mut self) -> Result<(), Refusal> {
+        let Some(task) = &mut self.task else { return Ok(()) };
+        let result = task.advance().await;
+        if let Some((reply, accepted)) = self.creator.take() {
+            // After an error the task may exist all the same. Then the rescan finds it.
+            self.task.take_if(|_| result.is_err());
+            _ = reply.send(result.map(|()| accepted));
+            return Ok(());
+        }
+        if let Err(Refusal::Raced) = result {
+            self.task = None;
+            Box::pin(self.check(None)).await;
+        }
+        result
+    }
+
+    /// After an error the task stays as it is, and the rescan asks again.
+    async fn check(&mut self, slot: Option<Slot>) {
+        if self.creator.is_some() {
+            return;
+        }
+        let link = self.link();
+        let Ok(row) = self.row().await else { return };
+        self.task.take_if(|task| !task.is_current(&row));
+        if self.task.is_none() && self.node.runs(&row) {
+            self.task = LiveTask::load(row, slot, link).await.ok();
+            if let Some(task) = &mut self.task
+                && let Err(Refusal::Raced) = task.save().await
+            {
+                self.task = None;
+            }
+        }
+    }
+
+    /// Sets the alarm if there is more to do, and asks to be dropped if there is not.
+    fn rest(&mut self) {
+        self.task.take_if(|task| !task.is_busy());
+        let delay = self.task.as_ref().and_then(|task| match task.next_deadline() {
+            _ if task.has_failed_commit() => Some(RETRY_AFTER),
+            deadline => Some(deadline?.since(Timestamp::now())),
+        });
+        self.alarm = delay.map(|delay| {
+            let link = self.link();
+            AbortOnDropHandle::new(tokio::spawn(sleep(delay).map(move |()| link.pump())))
+        });
+        if self.task.is_none()
+            && let Some(router) = self.router.upgrade()
+        {
+            _ = router.tell(Order::Idle(self.id.clone(), self.handled)).try_send();
+        }
+    }
+
+    fn link(&self) -> Link {
+        Link { node: self.node.clone(), actor: self.me.clone(), term: self.node.lease.term() }
+    }
+}
+
+/// What to do about a task that another node is running.
+#[derive(Clone, Copy)]
+enum Rival {
+    /// Write anyway. The first to commit has the task.
+    Race,
+    /// Fence that node first, so that a busy one cannot win every race.
+    Seize,
+    /// Leave it alone for now.
+    Defer,
+}
+
+/// Ties a run to its actor and its node.
+#[derive(Clone)]
+pub struct Link {
+    pub node: Arc<Node>,
+    actor: WeakActorRef<TaskActor>,
+    /// The lease's term before the task was read, in which it was known to be this node's.
+    pub term: Term,
+}
+
+impl Host for Link {
+    fn pump(&self) {
+        if let Some(actor) = self.actor.upgrade() {
+            _ = actor.tell(Pump).try_send();
+        }
+    }
+
+    fn leased(&self) -> BoxFuture<'_, ()> {
+        self.node.lease.held(self.term).boxed()
+    }
+
+    /// An outage must not be journalled as the step's outcome, so this outlasts it.
+    fn earlier_tasks<'a>(
+        &'a self,
+        Facts { id, context_id, owner, .. }: &'a Facts,
+        limit: usize,
+    ) -> BoxFuture<'a, agent::Result<Vec<Task>>> {
+        Box::pin(async move {
+            loop {
+                match self.node.archive.earlier_tasks(owner, context_id, id, limit).await {
+                    Err(StoreError::Unavailable(_)) => sleep(RETRY_AFTER).await,
+                    result => return Ok(result?),
+                }
+            }
+        })
+    }
+}

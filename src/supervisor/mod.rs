@@ -1,0 +1,179 @@
+//! Keeps tasks moving: one actor for each live task, and the machinery around them.
+//!
+//! - The [`router`] knows which tasks have an actor, spawns one on demand, and drops it when idle.
+//! - An [`actor`] is its task's one writer. What it has in memory is a [`live`] task.
+//! - The [`dispatcher`] starts queued tasks and due timers, as [`admission`] allows.
+//! - The [`upkeep`] loops hold the node's [`lease`], and recover what dead nodes left.
+//! - A [`Feed`] follows one task's events, wherever the task is.
+//!
+//! Memory holds nothing that the store does not. So the answer to any doubt, be it a failed commit,
+//! a lost race or a panic, is to forget the task and load it again.
+
+mod actor;
+mod admission;
+mod dispatcher;
+mod feed;
+mod lease;
+mod live;
+mod node;
+mod router;
+mod upkeep;
+
+use std::{sync::Arc, time::Duration};
+
+use kameo::{
+    actor::{ActorRef, Spawn},
+    mailbox,
+};
+use tokio::{
+    sync::oneshot,
+    task::JoinSet,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+pub use feed::Feed;
+pub use live::NewTask;
+pub use node::{Node, Settings};
+
+use self::{
+    actor::Request,
+    router::{Order, Router},
+};
+use crate::{
+    model::{Error, TaskId, Timestamp},
+    store::{self, Riders, Store, TaskRow},
+    task::{Answer, Json, View},
+    tenant::Tenants,
+};
+
+/// No caller waits longer than this for an actor, whatever the store is doing.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Why an actor did not do as it was asked.
+#[derive(Debug)]
+pub enum Refusal {
+    /// Another writer came first. Look again, and decide again.
+    Raced,
+    Error(Error),
+}
+
+impl<E: Into<Error>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+/// The way in to the node's tasks.
+#[derive(Clone)]
+pub struct Supervisor {
+    router: ActorRef<Router>,
+    node: Arc<Node>,
+}
+
+impl Supervisor {
+    /// Joins the store as a new node, and takes up whatever work is waiting there. The background
+    /// loops run in `loops`.
+    pub async fn start(
+        store: Arc<dyn Store>,
+        tenants: Arc<dyn Tenants>,
+        settings: Settings,
+        loops: &mut JoinSet<()>,
+    ) -> store::Result<Self> {
+        let node = Arc::new(Node::new(store, tenants, settings));
+        let router = Router::spawn_with_mailbox(node.clone(), mailbox::unbounded());
+        let supervisor = Self { router, node };
+        upkeep::start(&supervisor, loops).await?;
+        loops.spawn(dispatcher::run(supervisor.clone()));
+        Ok(supervisor)
+    }
+
+    pub fn node(&self) -> &Arc<Node> {
+        &self.node
+    }
+
+    /// Creates a task. Once it is on disk, returns it as it was created and the events since.
+    pub async fn create(&self, task: NewTask) -> Result<(View, Feed), Refusal> {
+        let id = task.id.clone();
+        let (view, events) = self.ask(&id, |reply| Request::Create(Box::new(task), reply)).await?;
+        let feed = Feed::live(self, &view, events);
+        Ok((view, feed))
+    }
+
+    /// Answers the question that the task had open when `row` was read.
+    pub async fn answer(
+        &self,
+        row: &TaskRow,
+        answer: Answer,
+        riders: Riders,
+    ) -> Result<(View, Feed), Refusal> {
+        let (answer, seen) = (Arc::new(answer), row.seq);
+        let request = |reply| Request::Answer { answer, seen, riders, reply };
+        let (view, events) = self.ask(&row.id, request).await?;
+        let feed = Feed::live(self, &view, events);
+        Ok((view, feed))
+    }
+
+    pub async fn cancel(&self, id: &TaskId) -> Result<View, Error> {
+        until_unraced(|_| self.ask(id, Request::Cancel)).await
+    }
+
+    /// A task that another node is running gets a few seconds to park before it is taken from there,
+    /// since that would interrupt its step.
+    pub async fn signal(&self, id: &TaskId, name: &str, payload: Json) -> Result<(), Error> {
+        until_unraced(|raced_for| {
+            let (name, payload) = (name.to_owned(), payload.clone());
+            let seize = raced_for > Duration::from_secs(3);
+            self.ask(id, move |reply| Request::Signal { name, payload, seize, reply })
+        })
+        .await
+    }
+
+    /// Starts no more steps, lets the running ones end until `deadline`, and hands every task back
+    /// to the store. Feeds that are still open then end with an error.
+    pub async fn drain(&self, deadline: Instant) {
+        self.node.begin_draining();
+        let (done, drained) = oneshot::channel();
+        self.order(Order::Drain(done));
+        _ = timeout_at(deadline, drained).await;
+        self.router.kill();
+        self.router.wait_for_shutdown().await;
+        self.node.writer.close().await;
+        if let Err(error) = self.node.store.retire(&self.node.id, Timestamp::now()).await {
+            tracing::warn!(%error, "could not hand tasks over; they will be recovered instead");
+        }
+    }
+
+    /// After the router has stopped, the order is dropped, and with it any reply channel.
+    fn order(&self, order: Order) {
+        _ = self.router.tell(order).try_send();
+    }
+
+    async fn ask<T>(
+        &self,
+        id: &TaskId,
+        request: impl FnOnce(actor::Reply<T>) -> Request,
+    ) -> Result<T, Refusal> {
+        let (reply, result) = oneshot::channel();
+        self.order(Order::Route(id.clone(), request(reply)));
+        match timeout(PATIENCE, result).await {
+            Ok(Ok(result)) => result,
+            _ => Err(Error::Unavailable.into()),
+        }
+    }
+}
+
+/// Makes `attempt` again for as long as it loses races, telling it how long that has been.
+pub async fn until_unraced<T, F>(mut attempt: impl FnMut(Duration) -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Refusal>>,
+{
+    let started = Instant::now();
+    loop {
+        match attempt(started.elapsed()).await {
+            Ok(value) => return Ok(value),
+            Err(Refusal::Error(error)) => return Err(error),
+            Err(Refusal::Raced) if started.elapsed() > PATIENCE => return Err(Error::Unavailable),
+            Err(Refusal::Raced) => sleep(started.elapsed().min(Duration::from_millis(100))).await,
+        }
+    }
+}

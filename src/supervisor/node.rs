@@ -1,0 +1,92 @@
+//! What all the actors of one process share.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
+
+use metrics::histogram;
+
+use super::{admission::Admission, lease::Lease};
+use crate::{
+    archive::Archive,
+    model::{NodeId, limits},
+    store::{Batcher, Store, TaskRow, Write, Written},
+    tenant::Tenants,
+};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The most tasks that run at once, over all tenants.
+    pub max_running: usize,
+    /// The most that one task may store.
+    pub max_task_bytes: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { max_running: 10_000, max_task_bytes: limits::TASK_BYTES }
+    }
+}
+
+pub struct Node {
+    pub id: NodeId,
+    pub store: Arc<dyn Store>,
+    pub archive: Archive,
+    pub tenants: Arc<dyn Tenants>,
+    pub lease: Lease,
+    pub(super) writer: Batcher<Write, Written>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) max_task_bytes: usize,
+    draining: AtomicBool,
+}
+
+impl Node {
+    pub(super) fn new(
+        store: Arc<dyn Store>,
+        tenants: Arc<dyn Tenants>,
+        settings: Settings,
+    ) -> Self {
+        let committer = store.clone();
+        let writer = Batcher::spawn(move |writes: Vec<Write>| {
+            let store = committer.clone();
+            async move {
+                let started = Instant::now();
+                let written = store.commit(&writes).await;
+                histogram!("taskhold_commit_seconds").record(started.elapsed());
+                histogram!("taskhold_commit_batch_size").record(writes.len() as f64);
+                written
+            }
+        });
+        Self {
+            id: NodeId::generate(),
+            archive: Archive(store.clone()),
+            store,
+            tenants,
+            lease: Lease::default(),
+            writer,
+            admission: Arc::new(Admission::new(settings.max_running)),
+            max_task_bytes: settings.max_task_bytes,
+            draining: AtomicBool::new(false),
+        }
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Acquire)
+    }
+
+    pub(super) fn begin_draining(&self) {
+        self.draining.store(true, Ordering::Release);
+    }
+
+    pub(super) fn runs(&self, row: &TaskRow) -> bool {
+        row.schedule.node() == Some(&self.id)
+    }
+
+    pub(super) fn another_runs(&self, row: &TaskRow) -> bool {
+        row.schedule.node().is_some_and(|node| *node != self.id)
+    }
+}

@@ -1,0 +1,125 @@
+//! The loops that keep a node true to the store: its heartbeat, the recovery of dead nodes' tasks,
+//! and the rescan that makes up for any news that was lost.
+
+use std::{collections::HashSet, time::Duration};
+
+use futures_util::{StreamExt, stream::BoxStream};
+use metrics::counter;
+use tokio::{
+    sync::oneshot,
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+
+use super::{Supervisor, router::Order};
+use crate::{
+    model::Timestamp,
+    store::{Digest, Hint, Lease, Result},
+};
+
+const BEAT: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_secs(8);
+/// After an outage every lease has run out. This is how long the living get to renew theirs.
+const AMNESTY: Duration = Duration::from_secs(4);
+
+pub async fn start(supervisor: &Supervisor, loops: &mut JoinSet<()>) -> Result<()> {
+    beat(supervisor).await?;
+    recover(supervisor).await?;
+    let hints = supervisor.node.store.hints();
+    loops.spawn(keep_beating(supervisor.clone()));
+    loops.spawn(keep_rescanning(supervisor.clone(), hints.is_some()));
+    if let Some(hints) = hints {
+        loops.spawn(relay(supervisor.clone(), hints));
+    }
+    Ok(())
+}
+
+async fn keep_beating(supervisor: Supervisor) {
+    let (mut beat_at, mut amnesty_ends) = (Instant::now(), Instant::now());
+    loop {
+        sleep(BEAT).await;
+        let result = async {
+            beat(&supervisor).await?;
+            // A gap in our own beats may have been the database's fault, and so everyone's gap.
+            if beat_at.elapsed() > AMNESTY {
+                amnesty_ends = Instant::now() + AMNESTY;
+            }
+            beat_at = Instant::now();
+            if beat_at < amnesty_ends { Ok(()) } else { recover(&supervisor).await }
+        };
+        if let Err(error) = result.await {
+            tracing::warn!(%error, "the heartbeat failed");
+        }
+    }
+}
+
+async fn beat(supervisor: &Supervisor) -> Result<()> {
+    let (node, sent) = (&supervisor.node, Instant::now());
+    let new_term = node.store.heartbeat(&node.id, LEASE).await? == Lease::Granted;
+    node.lease.renew(sent + LEASE, new_term);
+    if new_term {
+        supervisor.order(Order::Audit(HashSet::new()));
+    }
+    Ok(())
+}
+
+async fn recover(supervisor: &Supervisor) -> Result<()> {
+    let (node, now) = (&supervisor.node, Timestamp::now());
+    let tasks = node.store.recover(&node.id, now).await?;
+    if tasks > 0 {
+        tracing::info!(tasks, "resuming the tasks of a node that died");
+        counter!("taskhold_tasks_recovered_total").increment(tasks);
+        node.admission.note_crash();
+        node.admission.note_due(now);
+    }
+    Ok(())
+}
+
+async fn keep_rescanning(supervisor: Supervisor, shared: bool) {
+    let mut slice = fastrand::u16(..);
+    loop {
+        sleep(BEAT).await;
+        slice = slice.wrapping_add(0x10);
+        let result = async {
+            rescan(&supervisor, shared).await?;
+            sweep_receipts(&supervisor, slice).await
+        };
+        if let Err(error) = result.await {
+            tracing::debug!(%error, "the rescan failed");
+        }
+    }
+}
+
+async fn rescan(supervisor: &Supervisor, shared: bool) -> Result<()> {
+    let node = &supervisor.node;
+    let running = node.store.running_on(&node.id).await?;
+    supervisor.order(Order::Audit(running.into_iter().collect()));
+    if shared {
+        let (reply, watched) = oneshot::channel();
+        supervisor.order(Order::Watched(reply));
+        let watched = watched.await.unwrap_or_default();
+        if !watched.is_empty() {
+            let mut rows = node.store.rows(&watched.keys().cloned().collect::<Vec<_>>()).await?;
+            rows.retain(|row| row.seq > watched[&row.id]);
+            supervisor.order(Order::Changed(rows.into_iter().map(|row| row.id).collect()));
+        }
+    }
+    Ok(())
+}
+
+/// Sweeps the 4,096th of all receipts whose digests start like `slice`. Going round takes about an
+/// hour, and spares the table an index by time.
+async fn sweep_receipts(supervisor: &Supervisor, slice: u16) -> Result<()> {
+    let first = u128::from(slice >> 4) << 116;
+    let [first, last] = [first, first | (u128::MAX >> 12)].map(|bound| Digest(bound.to_be_bytes()));
+    supervisor.node.store.sweep_receipts(first, last, Timestamp::now()).await
+}
+
+async fn relay(supervisor: Supervisor, mut hints: BoxStream<'static, Hint>) {
+    while let Some(hint) = hints.next().await {
+        match hint {
+            Hint::Changed(ids) => supervisor.order(Order::Changed(ids)),
+            Hint::Due => supervisor.node.admission.bell.notify_one(),
+        }
+    }
+}

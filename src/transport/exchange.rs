@@ -1,0 +1,151 @@
+//! What the HTTP bindings share: reading a request's head and body, and writing JSON back.
+
+use std::{net::SocketAddr, time::Duration};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::ConnectInfo,
+    http::{
+        HeaderValue, StatusCode,
+        header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
+        request::Parts,
+    },
+    response::Response,
+};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::Transport;
+use crate::{
+    model::{Dialect, Error, Metadata},
+    service::{Envelope, Operation, Reply, Service},
+};
+
+const JSON: &str = "application/json";
+const A2A_JSON: &str = "application/a2a+json";
+
+/// The longest that a client may fall silent in the middle of a body.
+const BODY_SILENCE: Duration = Duration::from_secs(30);
+
+/// One HTTP request, its body aside.
+#[derive(Clone, Copy)]
+pub struct Exchange<'a> {
+    pub transport: &'a Transport,
+    pub head: &'a Parts,
+    /// The tenant that the path names.
+    pub tenant: Option<&'a str>,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn service(&self) -> &'a Service {
+        &self.transport.service
+    }
+
+    /// Lets the caller in, and does the operation.
+    pub async fn execute(
+        &self,
+        method: &str,
+        dialect: Dialect,
+        body_tenant: Option<&str>,
+        operation: Operation,
+    ) -> Result<Reply, Error> {
+        let peer = self.head.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0);
+        let (headers, path_tenant) = (&self.head.headers, self.tenant);
+        let envelope = Envelope { headers, peer, method, dialect, path_tenant, body_tenant };
+        let call = self.service().admit(envelope).await?;
+        self.service().execute(&call, operation).await
+    }
+
+    /// A header that is present and not blank.
+    pub fn header(&self, name: impl axum::http::header::AsHeaderName) -> Option<&'a str> {
+        let text = self.head.headers.get(name)?.to_str().unwrap_or("\u{FFFD}").trim();
+        (!text.is_empty()).then_some(text)
+    }
+
+    /// The query string, as an object of strings.
+    pub fn query(&self) -> Metadata {
+        url::form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes())
+            .map(|(name, value)| (name.into(), Value::from(value)))
+            .collect()
+    }
+
+    /// The version that the request asks for, if it says. A patch number is ignored.
+    pub fn version(&self) -> Result<Option<Dialect>, Error> {
+        let query = self.query();
+        let in_query = query.iter().find(|(name, _)| name.eq_ignore_ascii_case("a2a-version"));
+        let version = self.header("a2a-version").or_else(|| in_query?.1.as_str());
+        match version.unwrap_or_default().split('.').collect::<Vec<_>>()[..] {
+            [""] => Ok(None),
+            ["1", "0"] | ["1", "0", _] => Ok(Some(Dialect::V1_0)),
+            _ => Err(Error::VersionNotSupported("This server speaks A2A 1.0".into())),
+        }
+    }
+
+    /// The number of the last event that a subscriber saw.
+    pub fn last_event_id(&self) -> Result<Option<u64>, Error> {
+        let id = self.header("last-event-id").map(str::parse).transpose();
+        id.map_err(|_| Error::invalid("Last-Event-ID", "is not the number of an event"))
+    }
+
+    /// The body, which must be JSON unless it is empty.
+    pub async fn read(&self, mut body: Body) -> Result<Bytes, Error> {
+        let limit = self.transport.max_request_bytes;
+        let mut bytes = Vec::new();
+        let mut too_large = body.size_hint().lower() > limit as u64;
+        while !too_large {
+            let frame = match timeout(BODY_SILENCE, body.frame()).await {
+                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+                Ok(None) => break,
+                _ => return Err(Error::InvalidRequest("the body broke off".into())),
+            };
+            too_large = bytes.len() + frame.len() > limit;
+            bytes.extend_from_slice(&frame);
+        }
+        if too_large {
+            tokio::spawn(discard(body));
+            return Err(Error::TooLarge { what: "request", limit });
+        }
+        if !bytes.is_empty() && self.request_type().is_none() {
+            return Err(Error::UnsupportedMediaType);
+        }
+        // Some Windows tools open every file with a byte order mark.
+        let start = if bytes.starts_with("\u{FEFF}".as_bytes()) { 3 } else { 0 };
+        Ok(Bytes::from(bytes).slice(start..))
+    }
+
+    fn request_type(&self) -> Option<&'static str> {
+        let essence = self.header(CONTENT_TYPE)?.split(';').next()?.trim();
+        [JSON, A2A_JSON].into_iter().find(|known| known.eq_ignore_ascii_case(essence))
+    }
+
+    /// A 200 in the media type that the request used.
+    pub fn json(&self, value: &impl Serialize) -> Response {
+        let accepted = || self.header(ACCEPT)?.contains(A2A_JSON).then_some(A2A_JSON);
+        let media_type = self.request_type().or_else(accepted).unwrap_or(JSON);
+        let mut bytes = Vec::with_capacity(1024);
+        super::json::write(&mut bytes, value);
+        let mut response = Response::new(Body::from(bytes));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        response
+    }
+
+    /// `body`, with the status and the headers that go with `error`.
+    pub fn failure(&self, error: &Error, body: &impl Serialize) -> Response {
+        let mut response = self.json(body);
+        *response.status_mut() = StatusCode::from_u16(error.codes().http).expect("a known status");
+        if let Some(delay) = error.retry_after() {
+            response.headers_mut().insert(RETRY_AFTER, (delay.as_secs_f64().ceil() as u64).into());
+        }
+        response
+    }
+}
+
+/// Reads on for a while. Closing a socket with unread bytes resets it, and a client that is still
+/// sending would never see the refusal.
+async fn discard(mut body: Body) {
+    let rest = async { while let Some(Ok(_)) = body.frame().await {} };
+    _ = timeout(Duration::from_secs(5), rest).await;
+}

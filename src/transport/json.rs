@@ -1,0 +1,77 @@
+//! Reading parameters so that an error names its field, and writing an error's details.
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use crate::model::Error;
+
+/// Serde quotes the value that it could not read, which may be megabytes long.
+const LONGEST_PROBLEM: usize = 200;
+
+/// Reads parameters from JSON text.
+pub fn parse<'de, T: Deserialize<'de>>(text: &'de str) -> Result<T, Error> {
+    // Tracking the path slows every request down, so only a second try does it.
+    serde_json::from_str(text).or_else(|_| convert(&mut serde_json::Deserializer::from_str(text)))
+}
+
+/// Reads parameters from JSON that has already been parsed.
+pub fn convert<'de, T: Deserialize<'de>>(
+    input: impl Deserializer<'de, Error = serde_json::Error>,
+) -> Result<T, Error> {
+    serde_path_to_error::deserialize(input).map_err(|error| {
+        let (path, text) = (error.path().to_string(), error.inner().to_string());
+        let problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem);
+        let missing =
+            problem.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`'));
+        match (shortened(&path), missing) {
+            (".", Some(field)) => Error::invalid(field, "is required"),
+            (".", None) => Error::invalid("params", shortened(problem)),
+            (path, Some(field)) => Error::invalid(field, "is required").within(path),
+            (path, None) => Error::invalid(path, shortened(problem)),
+        }
+    })
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_PROBLEM)]
+}
+
+/// Checks that a body is JSON, without building it.
+pub fn well_formed(body: &[u8]) -> Result<&str, Error> {
+    let raw = serde_json::from_slice::<&serde_json::value::RawValue>(body);
+    raw.map(|raw| raw.get()).map_err(|error| Error::Parse(error.to_string()))
+}
+
+/// The tenant that a 1.0 request names.
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+pub struct Routing {
+    tenant: Option<String>,
+}
+
+impl Routing {
+    pub fn tenant(&self) -> Option<&str> {
+        self.tenant.as_deref().filter(|name| !name.is_empty())
+    }
+}
+
+pub fn write(buffer: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(buffer, value).expect("replies are plain data");
+}
+
+/// The `google.rpc` details of an error.
+pub fn details(error: &Error) -> Vec<Value> {
+    let mut details = vec![json!({
+        "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+        "reason": error.codes().reason,
+        "domain": Error::DOMAIN,
+        "metadata": {},
+    })];
+    if let Error::InvalidParams { field, problem } = error {
+        details.push(json!({
+            "@type": "type.googleapis.com/google.rpc.BadRequest",
+            "fieldViolations": [{ "field": field, "description": problem }],
+        }));
+    }
+    details
+}

@@ -1,0 +1,101 @@
+//! The bindings. They only translate: a request into an operation, and a reply into a response.
+//!
+//! Paths are matched by hand, on their segments. The protocol puts verbs in them (`/tasks/1:cancel`)
+//! and an optional tenant before them, and neither suits a router's patterns.
+
+mod card;
+mod exchange;
+mod json;
+mod jsonrpc;
+mod rest;
+mod sse;
+pub mod webhook;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{Method, StatusCode},
+    response::{IntoResponse, Response},
+    routing::any,
+};
+use metrics_exporter_prometheus::PrometheusHandle;
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+
+use self::exchange::Exchange;
+use crate::{model::Error, service::Service};
+
+/// The first path segments that the server uses, and so no tenant may be named after.
+pub const RESERVED_SEGMENTS: &[&str] = &[
+    ".well-known",
+    "admin",
+    "console",
+    "extendedAgentCard",
+    "health",
+    "lf.a2a.v1.A2AService",
+    "grpc.health.v1.Health",
+    "message:send",
+    "message:stream",
+    "metrics",
+    "ready",
+    "task",
+    "tasks",
+    "v1",
+];
+
+pub struct Transport {
+    pub service: Service,
+    pub max_request_bytes: usize,
+    /// Set if `/metrics` is served.
+    pub metrics: Option<PrometheusHandle>,
+}
+
+impl Transport {
+    pub fn into_router(self) -> Router {
+        Router::new()
+            .route("/", any(serve))
+            .route("/{*path}", any(serve))
+            .with_state(Arc::new(self))
+    }
+}
+
+async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let decoded: Vec<_> = (head.uri.path().split('/').filter(|segment| !segment.is_empty()))
+        .map(|segment| percent_decode_str(segment).decode_utf8_lossy())
+        .collect();
+    let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+    let (tenant, path) = match &segments[..] {
+        [first, rest @ ..] if !RESERVED_SEGMENTS.contains(first) => (Some(*first), rest),
+        all => (None, all),
+    };
+    let exchange = Exchange { transport: &transport, head: &head, tenant };
+
+    let result = match (&head.method, tenant, path) {
+        (&Method::POST, _, []) => jsonrpc::serve(exchange, body).await,
+        (&Method::GET | &Method::HEAD, _, [".well-known", "agent-card.json"]) => {
+            card::serve(exchange, |card| json!(card)).await
+        }
+        (&Method::GET | &Method::HEAD, None, [probe @ ("health" | "ready" | "metrics")]) => {
+            observe(exchange, probe).await
+        }
+        _ => rest::serve(exchange, path, body).await,
+    };
+    result.unwrap_or_else(|error| rest::refuse(exchange, &error))
+}
+
+async fn observe(exchange: Exchange<'_>, probe: &str) -> Result<Response, Error> {
+    Ok(match probe {
+        "metrics" => {
+            let metrics = exchange.transport.metrics.as_ref().ok_or_else(rest::no_such_path)?;
+            ([("content-type", "text/plain; version=0.0.4")], metrics.render()).into_response()
+        }
+        "ready" if !exchange.service().is_ready().await => {
+            let body = exchange.json(&json!({ "status": "unavailable" }));
+            (StatusCode::SERVICE_UNAVAILABLE, body).into_response()
+        }
+        _ => exchange.json(&json!({ "status": "ok" })),
+    })
+}

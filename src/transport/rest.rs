@@ -1,0 +1,161 @@
+//! The HTTP+JSON binding.
+
+use axum::{
+    body::Body,
+    http::{HeaderValue, StatusCode, header::ALLOW},
+    response::Response,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{
+    Exchange,
+    json::{self, Routing, convert, parse},
+    sse,
+};
+use crate::{
+    model::{Dialect, Error, PushConfig, PushConfigRef, SendMessage, StreamResponse},
+    service::{Operation, Reply},
+};
+
+/// What a path names, with the ids in it.
+#[derive(Clone, Copy)]
+enum Resource<'a> {
+    Send,
+    Stream,
+    Tasks,
+    Task(&'a str),
+    Cancel(&'a str),
+    Subscribe(&'a str),
+    PushConfigs(&'a str),
+    PushConfig(&'a str, &'a str),
+    ExtendedCard,
+}
+
+impl<'a> Resource<'a> {
+    fn at(path: &[&'a str]) -> Option<Self> {
+        Some(match *path {
+            ["message:send"] => Self::Send,
+            ["message:stream"] => Self::Stream,
+            ["tasks"] => Self::Tasks,
+            ["tasks", last] => match last.rsplit_once(':') {
+                Some((id, "cancel")) => Self::Cancel(id),
+                Some((id, "subscribe")) => Self::Subscribe(id),
+                _ => Self::Task(last),
+            },
+            ["tasks", task, "pushNotificationConfigs"] => Self::PushConfigs(task),
+            ["tasks", task, "pushNotificationConfigs", id] => Self::PushConfig(task, id),
+            ["extendedAgentCard"] => Self::ExtendedCard,
+            _ => return None,
+        })
+    }
+
+    fn methods(self) -> &'static str {
+        match self {
+            Self::Send | Self::Stream | Self::Cancel(_) => "POST",
+            Self::Tasks | Self::Task(_) | Self::ExtendedCard => "GET",
+            // The specification's text subscribes with POST, and its proto with GET.
+            Self::Subscribe(_) | Self::PushConfigs(_) => "GET, POST",
+            Self::PushConfig(..) => "GET, DELETE",
+        }
+    }
+
+    fn operation(self, exchange: Exchange<'_>, body: &str) -> Result<Operation, Error> {
+        Ok(match (self, exchange.head.method.as_str()) {
+            (Self::Send, _) => Operation::Send(parse::<SendMessage>(body)?.into()),
+            (Self::Stream, _) => Operation::Stream(parse::<SendMessage>(body)?.into()),
+            (Self::Tasks, _) => Operation::List(convert(Value::from(exchange.query()))?),
+            (Self::Task(id), _) => Operation::Get(from_query(exchange, "id", id)?),
+            (Self::Cancel(id), _) => Operation::Cancel(id.into()),
+            (Self::Subscribe(id), _) => {
+                Operation::Subscribe { id: id.into(), after: exchange.last_event_id()? }
+            }
+            (Self::PushConfigs(task), "POST") => Operation::CreatePushConfig(PushConfig {
+                task_id: Some(task.into()),
+                ..parse(body)?
+            }),
+            (Self::PushConfigs(task), _) => {
+                Operation::ListPushConfigs(from_query(exchange, "taskId", task)?)
+            }
+            (Self::PushConfig(task, id), method) => {
+                let config = PushConfigRef { task_id: task.into(), id: id.into() };
+                match method {
+                    "DELETE" => Operation::DeletePushConfig(config),
+                    _ => Operation::GetPushConfig(config),
+                }
+            }
+            (Self::ExtendedCard, _) => Operation::ExtendedCard,
+        })
+    }
+}
+
+/// Reads parameters from the query string, and the one that is in the path.
+fn from_query<T: DeserializeOwned>(
+    exchange: Exchange<'_>,
+    name: &str,
+    id: &str,
+) -> Result<T, Error> {
+    let mut params = exchange.query();
+    params.remove("task_id");
+    params.insert(name.into(), id.into());
+    convert(Value::from(params))
+}
+
+pub async fn serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Response, Error> {
+    let resource = Resource::at(path).ok_or_else(no_such_path)?;
+    let method = exchange.head.method.as_str();
+    if !resource.methods().split(", ").any(|allowed| allowed == method) {
+        return Ok(wrong_method(exchange, resource.methods()));
+    }
+    exchange.version()?;
+    let body = exchange.read(body).await?;
+    let body = if body.is_empty() { "{}" } else { json::well_formed(&body)? };
+    let operation = resource.operation(exchange, body)?;
+
+    let (in_body, in_query): (Routing, Routing) =
+        (parse(body)?, convert(Value::from(exchange.query()))?);
+    let route = format!("{method} {}", exchange.head.uri.path());
+    let tenant = in_body.tenant().or(in_query.tenant());
+    Ok(match exchange.execute(&route, Dialect::V1_0, tenant, operation).await? {
+        Reply::Task(task, _) if matches!(resource, Resource::Send) => {
+            exchange.json(&StreamResponse::Task(task))
+        }
+        Reply::Task(task, _) => exchange.json(&task),
+        Reply::Message(message) => exchange.json(&StreamResponse::Message(message)),
+        Reply::Tasks(page) => exchange.json(&page),
+        Reply::PushConfig(config) => exchange.json(&config),
+        Reply::PushConfigs(page) => exchange.json(&page),
+        Reply::Done => exchange.json(&json!({})),
+        Reply::Card(card) => exchange.json(&card),
+        Reply::Stream(events, _) => sse::respond(events, |item, frames| match item {
+            Ok(item) => frames.event(item.seq, &item.response),
+            Err(error) => frames.error(&status(&error, error.codes().http)),
+        }),
+    })
+}
+
+pub fn no_such_path() -> Error {
+    Error::MethodNotFound("There is no such path or tenant".into())
+}
+
+pub fn refuse(exchange: Exchange<'_>, error: &Error) -> Response {
+    exchange.failure(error, &status(error, error.codes().http))
+}
+
+fn wrong_method(exchange: Exchange<'_>, allowed: &'static str) -> Response {
+    let error = Error::InvalidRequest(format!("this path takes {allowed}"));
+    let mut response = exchange.json(&status(&error, 405));
+    *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
+/// An error as a `google.rpc.Status`.
+fn status(error: &Error, code: u16) -> Value {
+    json!({ "error": {
+        "code": code,
+        "status": error.codes().status,
+        "message": error.to_string(),
+        "details": json::details(error),
+    }})
+}

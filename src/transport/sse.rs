@@ -1,0 +1,71 @@
+//! Server-sent events.
+//!
+//! Real clients are particular about the framing, which is why this is not axum's: a keep-alive is
+//! a comment with no blank line after it, and an `id:` never stands alone.
+
+use std::{convert::Infallible, io::Write, time::Duration};
+
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use futures_util::{FutureExt, StreamExt, stream};
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::json;
+use crate::{
+    model::Error,
+    service::{EventStream, Item},
+};
+
+/// The official Python client gives up after five silent seconds.
+const PING_EVERY: Duration = Duration::from_secs(2);
+/// Events that are ready together leave in one write, up to about this size.
+const WRITE_BYTES: usize = 64 << 10;
+
+/// The frames of one write.
+pub struct Frames(Vec<u8>);
+
+impl Frames {
+    pub fn event(&mut self, id: Option<u64>, data: &impl Serialize) {
+        if let Some(id) = id {
+            writeln!(self.0, "id: {id}").expect("a vector takes any write");
+        }
+        self.0.extend_from_slice(b"data: ");
+        json::write(&mut self.0, data);
+        self.0.extend_from_slice(b"\n\n");
+    }
+
+    pub fn error(&mut self, data: &impl Serialize) {
+        self.0.extend_from_slice(b"event: error\n");
+        self.event(None, data);
+    }
+}
+
+/// Streams `events`, each as the frames that `write` makes of it.
+pub fn respond(
+    events: EventStream,
+    write: impl FnMut(Result<Item, Error>, &mut Frames) + Send + 'static,
+) -> Response {
+    let writes = stream::unfold((events.fuse(), write), |(mut events, mut write)| async {
+        let mut frames = Frames(Vec::new());
+        match timeout(PING_EVERY, events.next()).await {
+            Ok(item) => write(item?, &mut frames),
+            Err(_) => frames.0.extend_from_slice(b": ping\n"),
+        }
+        while frames.0.len() < WRITE_BYTES
+            && let Some(Some(item)) = events.next().now_or_never()
+        {
+            write(item, &mut frames);
+        }
+        Some((Ok::<_, Infallible>(frames.0), (events, write)))
+    });
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        // Tells nginx not to hold events back.
+        ("x-accel-buffering", "no"),
+    ];
+    (headers, Body::from_stream(writes)).into_response()
+}

@@ -1,0 +1,6 @@
+//! The integration tests, in one binary so that they link once.
+//!
+//! Each test is named for the rule that it holds, and starts its own server and database.
+
+mod store;
+mod support;
