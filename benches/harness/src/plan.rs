@@ -1,0 +1,66 @@
+//! How big each scenario is, in a full run and in a quick one.
+
+use std::time::Duration;
+
+/// The connections of a busy client.
+pub const BUSY: usize = 64;
+
+pub struct Plan {
+    /// How often each contender takes its turn. Odd, so that the median is a measured value.
+    pub rounds: usize,
+    /// How long a rate is measured for in each turn.
+    pub turn: Duration,
+    /// Finished tasks in a large store.
+    pub stored_tasks: usize,
+    /// The far page of a list, to be set against page 2.
+    pub deep_page: usize,
+    pub chunks: usize,
+    pub parked_tasks: usize,
+    pub subscribers: usize,
+    /// How long an idle server is watched, or left to settle.
+    pub idle: Duration,
+    pub interrupted_tasks: usize,
+    /// The one step of an interrupted task. It must outlast the sending of them all.
+    pub interrupted_step: Duration,
+    pub webhook_tasks: usize,
+    /// More than the whole server may run at once.
+    pub flood_tasks: usize,
+    pub disk_tasks: usize,
+    pub soak: Duration,
+}
+
+impl Plan {
+    pub const FULL: Self = Self {
+        rounds: 3,
+        turn: Duration::from_secs(2),
+        stored_tasks: 1_000_000,
+        deep_page: 1_000,
+        chunks: 10_000,
+        parked_tasks: 100_000,
+        subscribers: 10_000,
+        idle: Duration::from_secs(6),
+        interrupted_tasks: 10_000,
+        interrupted_step: Duration::from_secs(8),
+        webhook_tasks: 1_000,
+        flood_tasks: 20_000,
+        disk_tasks: 2_000,
+        soak: Duration::from_secs(600),
+    };
+
+    pub const QUICK: Self = Self {
+        rounds: 1,
+        turn: Duration::from_millis(500),
+        stored_tasks: 5_000,
+        deep_page: 50,
+        chunks: 500,
+        parked_tasks: 2_000,
+        subscribers: 500,
+        idle: Duration::from_secs(1),
+        interrupted_tasks: 400,
+        interrupted_step: Duration::from_secs(2),
+        webhook_tasks: 100,
+        flood_tasks: 3_000,
+        disk_tasks: 200,
+        soak: Duration::from_secs(9),
+    };
+}

@@ -1,0 +1,107 @@
+//! Sets servers and databases up for the scenarios. Whatever it makes is gone when it is dropped.
+
+mod contender;
+mod database;
+mod large;
+mod postgres;
+mod server;
+
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+use tokio::sync::{Mutex, OnceCell};
+
+pub use self::contender::{Contender, Engine};
+pub use self::database::Database;
+pub use self::large::{SHARED_CONTEXT, SHARED_CONTEXT_TASKS};
+use self::postgres::Postgres;
+pub use self::server::Server;
+use self::server::Settings;
+use crate::client::random_id;
+use crate::plan::Plan;
+
+pub struct Rig {
+    pub plan: Plan,
+    scratch: PathBuf,
+    taskhold: PathBuf,
+    secret_key: String,
+    large_stores: Mutex<HashMap<Contender, Rc<Database>>>,
+    postgres: OnceCell<Rc<Postgres>>,
+}
+
+impl Rig {
+    pub fn new(plan: Plan, scratch: &Path) -> Result<Self> {
+        let taskhold = env::var("TASKHOLD_BIN").context("set TASKHOLD_BIN, or use benches/run")?;
+        Ok(Self {
+            plan,
+            scratch: fs::canonicalize(scratch).context("--scratch must be a directory")?,
+            taskhold: fs::canonicalize(&taskhold)
+                .with_context(|| format!("TASKHOLD_BIN is {taskhold}"))?,
+            secret_key: random_id() + &random_id(),
+            large_stores: Mutex::default(),
+            postgres: OnceCell::new(),
+        })
+    }
+
+    /// An empty database of the kind that `contender` runs on.
+    pub async fn database(&self, contender: Contender) -> Result<Rc<Database>> {
+        Ok(Rc::new(match contender.engine() {
+            None => Database::Memory,
+            Some(Engine::Sqlite) => Database::Sqlite(self.directory()?),
+            Some(Engine::Postgres) => {
+                let start = async || anyhow::Ok(Rc::new(Postgres::start(self.directory()?).await?));
+                Database::create_in(self.postgres.get_or_try_init(start).await?)?
+            }
+        }))
+    }
+
+    /// A database with the plan's number of finished tasks. It is filled once and then shared.
+    pub async fn large_store(&self, contender: Contender) -> Result<Rc<Database>> {
+        let mut stores = self.large_stores.lock().await;
+        if let Some(database) = stores.get(&contender) {
+            return Ok(database.clone());
+        }
+        let database = large::fill(self, contender).await?;
+        stores.insert(contender, database.clone());
+        Ok(database)
+    }
+
+    /// Starts `contender` with its default settings on an empty database.
+    pub async fn start(&self, contender: Contender) -> Result<Server> {
+        self.start_on(contender, &self.database(contender).await?).await
+    }
+
+    pub async fn start_on(&self, contender: Contender, database: &Rc<Database>) -> Result<Server> {
+        Server::start(self, contender, database, Settings::Default).await
+    }
+
+    /// Starts `contender` on an empty database, able to serve a stream of `chunks`.
+    pub async fn start_for_stream(&self, contender: Contender, chunks: usize) -> Result<Server> {
+        let database = self.database(contender).await?;
+        Server::start(self, contender, &database, Settings::RoomForChunks(chunks)).await
+    }
+
+    /// Starts taskhold with `config` as its taskhold.toml.
+    pub async fn start_with(&self, config: &str, database: &Rc<Database>) -> Result<Server> {
+        let engine = database.engine().context("taskhold needs a database")?;
+        Server::start(self, Contender::Taskhold(engine), database, Settings::Config(config)).await
+    }
+
+    fn directory(&self) -> Result<TempDir> {
+        Ok(TempDir::with_prefix_in("taskhold-bench-", &self.scratch)?)
+    }
+}
+
+/// A path under benches/.
+pub fn in_benches(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
+
+fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}

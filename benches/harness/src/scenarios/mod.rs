@@ -1,0 +1,108 @@
+//! What is measured, and the targets that it is held against. One file per family.
+
+mod disk;
+mod isolation;
+mod lists;
+mod parked;
+mod restart;
+mod scale;
+mod sends;
+mod soak;
+mod steps;
+mod stream;
+mod subscribers;
+mod webhooks;
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::report::Report;
+use crate::rig::Rig;
+
+/// In running order. `Lists` counts the large stores, so it comes before those that add to them.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Scenario {
+    /// Blocking sends on 64 connections, against the SQLite and memory stores
+    Sends,
+    /// The same on Postgres
+    SendsPostgres,
+    /// Blocking sends on one connection
+    SendsSingle,
+    /// One long stream
+    Stream,
+    /// Durable steps per second
+    Steps,
+    /// Webhook deliveries per second
+    Webhooks,
+    /// Disk per task
+    Disk,
+    /// Memory of tasks that wait on a question or a timer
+    Parked,
+    /// Memory and processor time of idle subscribers
+    Subscribers,
+    /// One tenant's tasks while another floods the server
+    Flood,
+    /// One receiver's webhooks while another receiver hangs
+    HangingReceiver,
+    /// Lists over a million tasks
+    Lists,
+    /// Sends with a million tasks already stored
+    Scale,
+    /// A restart after kill -9, with and without a million finished tasks
+    Restart,
+    /// Ten minutes of mixed load
+    Soak,
+}
+
+impl Scenario {
+    pub fn in_order(chosen: &[Self]) -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied().filter(move |scenario| match chosen {
+            [] => *scenario != Self::Soak,
+            _ => chosen.contains(scenario),
+        })
+    }
+
+    pub async fn run(self, rig: &Rig, report: &mut Report) -> Result<()> {
+        match self {
+            Self::Sends => sends::on_sqlite(rig, report).await,
+            Self::SendsPostgres => sends::on_postgres(rig, report).await,
+            Self::SendsSingle => sends::on_one_connection(rig, report).await,
+            Self::Stream => stream::run(rig, report).await,
+            Self::Steps => steps::run(rig, report).await,
+            Self::Webhooks => webhooks::run(rig, report).await,
+            Self::Disk => disk::run(rig, report).await,
+            Self::Parked => parked::run(rig, report).await,
+            Self::Subscribers => subscribers::run(rig, report).await,
+            Self::Flood => isolation::flood(rig, report).await,
+            Self::HangingReceiver => isolation::hanging_receiver(rig, report).await,
+            Self::Lists => lists::run(rig, report).await,
+            Self::Scale => scale::run(rig, report).await,
+            Self::Restart => restart::run(rig, report).await,
+            Self::Soak => soak::run(rig, report).await,
+        }
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// Measures each entry once per round, so that a slow spell of the machine falls on all alike.
+/// Returns each entry's results.
+async fn in_turns<E, T, C: FromIterator<T>, const N: usize>(
+    rig: &Rig,
+    entries: &[E; N],
+    measure: impl AsyncFn(&E) -> Result<T>,
+) -> Result<[C; N]> {
+    let mut results = [const { Vec::new() }; N];
+    for _ in 0..rig.plan.rounds {
+        for (entry, results) in entries.iter().zip(&mut results) {
+            results.push(measure(entry).await?);
+        }
+    }
+    Ok(results.map(C::from_iter))
+}
