@@ -25,7 +25,7 @@ CREATE TABLE tasks (
 
 -- An unfiltered list merges the eight states' ranges of this index, which saves a third one.
 CREATE INDEX tasks_by_state ON tasks (tenant, caller, state, status_at, id);
-CREATE INDEX tasks_by_context ON tasks (tenant, caller, context_id, status_at, id);
+CREATE INDEX tasks_by_context ON tasks (context_id, tenant, caller, status_at, id);
 CREATE UNIQUE INDEX tasks_by_alias ON tasks (tenant, caller, alias, alias_generation)
     WHERE alias IS NOT NULL;
 CREATE INDEX tasks_running ON tasks (node) WHERE node IS NOT NULL;

@@ -7,6 +7,9 @@
 mod batch;
 pub mod conformance;
 mod error;
+mod list;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod rows;
 mod sql;
 mod sqlite;
@@ -18,6 +21,8 @@ use futures_util::stream::BoxStream;
 
 pub(crate) use batch::Batcher;
 pub use error::StoreError;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 pub use rows::{
     Backlog, Claim, Digest, Filter, Hint, Lease, Record, Riders, Schedule, TaskRow, Write, Written,
 };
@@ -116,10 +121,16 @@ pub trait Store: Send + Sync + 'static {
     async fn close(&self);
 }
 
-/// Opens the store at `sqlite://PATH`, and applies its migrations.
+/// Opens the store at `sqlite://PATH` or `postgres://...`, and applies its migrations.
 pub async fn open(url: &str) -> Result<Arc<dyn Store>> {
     match url.split_once("://") {
         Some(("sqlite", path)) if !path.is_empty() => Ok(Arc::new(SqliteStore::open(path).await?)),
-        _ => Err(StoreError::Setup("a database is given as sqlite://PATH".into())),
+        #[cfg(feature = "postgres")]
+        Some(("postgres" | "postgresql", _)) => Ok(Arc::new(PostgresStore::connect(url).await?)),
+        #[cfg(not(feature = "postgres"))]
+        Some(("postgres" | "postgresql", _)) => {
+            Err(StoreError::Setup("this program was built without the `postgres` feature".into()))
+        }
+        _ => Err(StoreError::Setup("give the database as sqlite://PATH or postgres://...".into())),
     }
 }

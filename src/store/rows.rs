@@ -95,7 +95,8 @@ impl Write {
 /// What commits together with a client's message.
 #[derive(Clone, Debug, Default)]
 pub struct Riders {
-    /// A receipt to keep, naming this task and dated [`TaskRow::updated_at`].
+    /// A receipt to keep, naming this task and dated [`TaskRow::updated_at`]. A creation that has
+    /// an alias has no receipt.
     pub receipt: Option<Digest>,
 }
 

@@ -1,7 +1,6 @@
 //! The SQLite store: one file, one node, one writing connection and a few that read.
 
 mod commit;
-mod list;
 mod open;
 
 use std::{fs::File, time::Duration};
@@ -16,6 +15,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 use super::{
     Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, StoreError, TaskRow, Write,
     Written,
+    list::Listing,
     sql::{self, Columns, Driver, int, task_columns},
 };
 use crate::model::{Alias, NodeId, Owner, TaskId, TenantId, Timestamp};
@@ -111,11 +111,11 @@ impl Store for SqliteStore {
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
-        sql::tasks(&self.read(list::page(owner, filter, after, limit).build()).await?)
+        sql::tasks(&self.read(Listing::<Sqlite>::new(owner, filter).page(after, limit)).await?)
     }
 
     async fn count(&self, owner: &Owner, filter: &Filter) -> Result<u64> {
-        self.read_count(list::count(owner, filter).build()).await
+        self.read_count(Listing::<Sqlite>::new(owner, filter).count()).await
     }
 
     async fn logs(&self, ids: &[TaskId], outline_only: bool) -> Result<Vec<Vec<Record>>> {

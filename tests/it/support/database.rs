@@ -1,8 +1,8 @@
-//! A fresh database for each test.
+//! A fresh database for each test: SQLite, or Postgres under `scripts/with-postgres`.
 
 use std::path::Path;
 
-use sqlx::{Connection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use tempfile::TempDir;
 
 pub struct Database {
@@ -10,10 +10,20 @@ pub struct Database {
     dir: TempDir,
 }
 
+/// A connection of the test's own, beside the server's.
+pub enum Rival {
+    Sqlite(SqliteConnection),
+    #[cfg(feature = "postgres")]
+    Postgres(sqlx::PgConnection),
+}
+
 impl Database {
     /// A database of the kind that this run of the tests is on.
     pub async fn new() -> Self {
-        Self::sqlite()
+        match std::env::var("TASKHOLD_TEST_POSTGRES") {
+            Ok(server) => Self::on_postgres(&server).await,
+            Err(_) => Self::sqlite(),
+        }
     }
 
     pub fn sqlite() -> Self {
@@ -21,8 +31,20 @@ impl Database {
         Self { url: format!("sqlite://{}", dir.path().join("tasks.db").display()), dir }
     }
 
+    /// A new database on the server at `postgres://USER@HOST:PORT`.
+    pub async fn on_postgres(server: &str) -> Self {
+        let name = format!("test_{}", uuid::Uuid::new_v4().simple());
+        let mut admin = Rival::connect(&format!("{server}/postgres")).await;
+        admin.execute(&format!("CREATE DATABASE {name}")).await;
+        Self { url: format!("{server}/{name}"), dir: TempDir::new().unwrap() }
+    }
+
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.url.starts_with("sqlite:")
     }
 
     /// A folder for the test's own files.
@@ -30,18 +52,52 @@ impl Database {
         self.dir.path()
     }
 
-    /// Makes the database refuse writes until the outage is ended.
+    pub async fn connect(&self) -> Rival {
+        Rival::connect(&self.url).await
+    }
+
+    /// Makes the database refuse writes to tasks until the outage is ended.
     pub async fn refuse_writes(&self) -> Outage {
-        let mut rival = SqliteConnection::connect(&self.url).await.unwrap();
-        sqlx::query("BEGIN IMMEDIATE").execute(&mut rival).await.unwrap();
-        Outage(rival)
+        let mut rival = self.connect().await;
+        let (begin, end) = if self.is_sqlite() {
+            ("BEGIN IMMEDIATE", "ROLLBACK")
+        } else {
+            (
+                "ALTER TABLE log ADD CONSTRAINT outage CHECK (false) NOT VALID",
+                "ALTER TABLE log DROP CONSTRAINT outage",
+            )
+        };
+        rival.execute(begin).await;
+        Outage { rival, end }
     }
 }
 
-pub struct Outage(SqliteConnection);
+impl Rival {
+    async fn connect(url: &str) -> Self {
+        #[cfg(feature = "postgres")]
+        if url.starts_with("postgres:") {
+            return Self::Postgres(sqlx::PgConnection::connect(url).await.unwrap());
+        }
+        Self::Sqlite(SqliteConnection::connect(url).await.unwrap())
+    }
+
+    pub async fn execute(&mut self, sql: &str) {
+        let script = sqlx::raw_sql(AssertSqlSafe(sql));
+        match self {
+            Self::Sqlite(db) => _ = script.execute(db).await.unwrap(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(db) => _ = script.execute(db).await.unwrap(),
+        }
+    }
+}
+
+pub struct Outage {
+    rival: Rival,
+    end: &'static str,
+}
 
 impl Outage {
-    pub async fn end(self) {
-        self.0.close().await.unwrap();
+    pub async fn end(mut self) {
+        self.rival.execute(self.end).await;
     }
 }

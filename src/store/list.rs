@@ -1,0 +1,87 @@
+//! The list queries of both SQL stores, written for each filter so that an index serves it.
+//!
+//! Every query takes the same parameters and uses those that it needs. Nothing that a client sent
+//! enters the text.
+
+use std::marker::PhantomData;
+
+use sqlx::{AssertSqlSafe, Database, Encode, IntoArguments, Type, query::Query};
+
+use super::{
+    Filter,
+    sql::{int, task_columns},
+};
+use crate::model::{Owner, TaskId, TaskState, Timestamp};
+
+const NEWEST_FIRST: &str = "ORDER BY status_at DESC, id DESC LIMIT $7";
+
+pub struct Listing<'a, DB> {
+    owner: &'a Owner,
+    filter: &'a Filter,
+    database: PhantomData<DB>,
+}
+
+impl<'a, DB> Listing<'a, DB>
+where
+    DB: Database<Arguments: IntoArguments<DB>>,
+    for<'t> &'t str: Encode<'t, DB> + Type<DB>,
+    i64: Encode<'static, DB> + Type<DB>,
+{
+    pub fn new(owner: &'a Owner, filter: &'a Filter) -> Self {
+        Self { owner, filter, database: PhantomData }
+    }
+
+    pub fn page(
+        &self,
+        after: Option<(Timestamp, &TaskId)>,
+        limit: usize,
+    ) -> Query<'static, DB, DB::Arguments> {
+        let below = if after.is_some() { "AND (status_at, id) < ($5, $6)" } else { "" };
+        let ranges = self.index_ranges().map(|range| {
+            let columns = task_columns!();
+            format!("SELECT * FROM (SELECT {columns} {range} {below} {NEWEST_FIRST}) AS newest")
+        });
+        let sql = format!("{} {NEWEST_FIRST}", ranges.collect::<Vec<_>>().join(" UNION ALL "));
+        let (at, id) = after.map_or((0, ""), |(at, id)| (at.millis(), id));
+        self.bound(sql).bind(at).bind(id).bind(int(limit))
+    }
+
+    pub fn count(&self) -> Query<'static, DB, DB::Arguments> {
+        let Filter { context_id, state, since } = self.filter;
+        self.bound(if context_id.is_none() && since.is_none() {
+            let state =
+                state.map(|state| format!("AND state = {}", state as i64)).unwrap_or_default();
+            format!(
+                "SELECT CAST(coalesce(sum(tasks), 0) AS bigint) FROM counts
+                 WHERE tenant = $1 AND caller = $2 {state}"
+            )
+        } else {
+            let counts = self.index_ranges().map(|range| format!("(SELECT count(*) {range})"));
+            format!("SELECT {}", counts.collect::<Vec<_>>().join(" + "))
+        })
+    }
+
+    /// `FROM` and `WHERE` clauses that are each one range of one index, and together the filter.
+    fn index_ranges(&self) -> impl Iterator<Item = String> {
+        let Filter { context_id, state, since } = self.filter;
+        let conditions = match (context_id, state.map(|state| state as i64)) {
+            // Adding zero keeps the planner from the index by state, which is far less selective.
+            (Some(_), Some(state)) => vec![format!("context_id = $3 AND state + 0 = {state}")],
+            (Some(_), None) => vec!["context_id = $3".into()],
+            (None, Some(state)) => vec![format!("state = {state}")],
+            (None, None) => TaskState::ALL.map(|state| format!("state = {}", state as i64)).into(),
+        };
+        let since = if since.is_some() { "AND status_at >= $4" } else { "" };
+        (conditions.into_iter()).map(move |which| {
+            format!("FROM tasks WHERE tenant = $1 AND caller = $2 AND {which} {since}")
+        })
+    }
+
+    fn bound(&self, sql: String) -> Query<'static, DB, DB::Arguments> {
+        sqlx::query(AssertSqlSafe(sql))
+            .bind(self.owner.tenant.as_str())
+            .bind(self.owner.caller.as_str())
+            .bind(self.filter.context_id.as_deref().unwrap_or_default())
+            .bind(self.filter.since.map_or(0, Timestamp::millis))
+    }
+}

@@ -1,0 +1,41 @@
+//! Hands a batch of writes to `commit.sql`, as one array for each column.
+
+use sqlx::query;
+
+use super::Query;
+use crate::{
+    model::Timestamp,
+    store::{Digest, TaskRow, Write, sql::int},
+};
+
+pub fn statement(writes: &[Write], shard: i64) -> Query<'_> {
+    fn column<'a, T>(writes: &'a [Write], read: impl Fn(&'a TaskRow) -> T) -> Vec<T> {
+        writes.iter().map(|write| read(&write.row)).collect()
+    }
+
+    query(include_str!("commit.sql"))
+        .bind(column(writes, |row| &*row.id))
+        .bind(column(writes, |row| &*row.owner.tenant))
+        .bind(column(writes, |row| &*row.owner.caller))
+        .bind(column(writes, |row| &*row.context_id))
+        .bind(column(writes, |row| row.dialect as i64))
+        .bind(column(writes, |row| row.alias.as_ref().map(|(alias, _)| alias.as_str())))
+        .bind(column(writes, |row| row.alias.as_ref().map(|(_, generation)| int(*generation))))
+        .bind(column(writes, |row| &*row.agent))
+        .bind(column(writes, |row| int(row.epoch)))
+        .bind(column(writes, |row| int(row.position)))
+        .bind(column(writes, |row| int(row.seq)))
+        .bind(column(writes, |row| row.state as i64))
+        .bind(column(writes, |row| row.status_at.millis()))
+        .bind(column(writes, |row| row.updated_at.millis()))
+        .bind(column(writes, |row| int(row.bytes)))
+        .bind(column(writes, |row| int(row.outline_bytes)))
+        .bind(column(writes, |row| int(row.crashes)))
+        .bind(column(writes, |row| row.schedule.node().map(|node| node.as_str())))
+        .bind(column(writes, |row| row.schedule.due_at().map(Timestamp::millis)))
+        .bind(writes.iter().map(|write| write.outline).collect::<Vec<_>>())
+        .bind(writes.iter().map(|write| &*write.body).collect::<Vec<_>>())
+        .bind(writes.iter().map(|write| Some(write.riders.receipt?.0)).collect::<Vec<_>>())
+        .bind(int(Digest::LIFETIME.as_millis()))
+        .bind(shard)
+}

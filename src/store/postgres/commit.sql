@@ -1,0 +1,75 @@
+-- A whole batch of writes as one statement: one round trip, and no lock held while a node is paused.
+-- Rows are locked in one order everywhere (receipts, tasks, counts), so nodes do not deadlock.
+WITH writes AS (
+    SELECT * FROM unnest(
+        $1::text[], $2::text[], $3::text[], $4::text[], $5::bigint[], $6::text[], $7::bigint[],
+        $8::text[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[],
+        $14::bigint[], $15::bigint[], $16::bigint[], $17::bigint[], $18::text[], $19::bigint[],
+        $20::boolean[], $21::text[], $22::bytea[]
+    ) AS given (
+        id, tenant, caller, context_id, dialect, alias, alias_generation,
+        agent, epoch, position, seq, state, status_at,
+        updated_at, bytes, outline_bytes, crashes, node, due_at,
+        outline, body, receipt
+    )
+),
+first_sends AS (
+    INSERT INTO receipts (digest, task_id, at)
+    SELECT DISTINCT ON (receipt) receipt, id, updated_at FROM writes
+    WHERE position = 1 AND receipt IS NOT NULL ORDER BY receipt
+    ON CONFLICT (digest) DO UPDATE SET task_id = excluded.task_id, at = excluded.at
+    WHERE receipts.at < excluded.at - $23
+    RETURNING task_id
+),
+created AS (
+    INSERT INTO tasks (
+        id, tenant, caller, context_id, dialect, alias, alias_generation, agent, epoch, position,
+        seq, state, status_at, updated_at, bytes, outline_bytes, crashes, node, due_at
+    )
+    SELECT
+        id, tenant, caller, context_id, dialect, alias, alias_generation, agent, epoch, position,
+        seq, state, status_at, updated_at, bytes, outline_bytes, crashes, node, due_at
+    FROM writes
+    WHERE position = 1 AND (receipt IS NULL OR id IN (SELECT task_id FROM first_sends))
+    ORDER BY alias, tenant, caller, id
+    ON CONFLICT DO NOTHING
+    RETURNING id, tenant, caller, state
+),
+-- The compare of the compare-and-set.
+current AS (
+    SELECT appends.*, stored.state AS old_state
+    FROM (SELECT * FROM writes WHERE position > 1 ORDER BY id) AS appends
+    CROSS JOIN LATERAL (
+        SELECT state FROM tasks
+        WHERE id = appends.id AND epoch = appends.epoch AND position = appends.position - 1
+        FOR NO KEY UPDATE
+    ) AS stored
+),
+advanced AS (
+    UPDATE tasks SET
+        position = new.position, seq = new.seq, state = new.state, status_at = new.status_at,
+        updated_at = new.updated_at, bytes = new.bytes, outline_bytes = new.outline_bytes,
+        crashes = new.crashes, node = new.node, due_at = new.due_at
+    FROM current AS new WHERE tasks.id = new.id
+    RETURNING tasks.id, tasks.tenant, tasks.caller, tasks.state, new.old_state
+),
+answers AS (
+    INSERT INTO receipts (digest, task_id, at)
+    SELECT receipt, id, updated_at FROM current WHERE receipt IS NOT NULL
+    ON CONFLICT (digest) DO UPDATE SET task_id = excluded.task_id, at = excluded.at
+),
+counted AS (
+    INSERT INTO counts (tenant, caller, state, shard, tasks)
+    SELECT tenant, caller, state, $24, sum(change) FROM (
+        SELECT tenant, caller, state, 1 AS change FROM created
+        UNION ALL SELECT tenant, caller, state, 1 FROM advanced
+        UNION ALL SELECT tenant, caller, old_state, -1 FROM advanced
+    ) AS changes
+    GROUP BY tenant, caller, state HAVING sum(change) <> 0 ORDER BY tenant, caller, state
+    ON CONFLICT (tenant, caller, state, shard) DO UPDATE SET tasks = counts.tasks + excluded.tasks
+)
+INSERT INTO log (task_id, seq, position, outline, body)
+SELECT id, seq, position, outline, body FROM writes
+-- IS TRUE makes this a hash look-up, however few rows the planner expects.
+WHERE (id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)) IS TRUE
+RETURNING task_id

@@ -1,0 +1,118 @@
+//! Tells other nodes what changed, through `NOTIFY`.
+//!
+//! A `NOTIFY` inside each commit would serialize all nodes' commits on one lock. So news is gathered
+//! after the commit and sent apart, and may be lost. The nodes' rescans make up for that.
+
+use std::{collections::HashSet, mem, sync::Arc, time::Duration};
+
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use parking_lot::Mutex;
+use sqlx::{
+    postgres::{PgConnectOptions, PgListener},
+    query,
+};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use super::pool::Pool;
+use crate::{model::TaskId, store::Hint};
+
+const CHANNEL: &str = "taskhold";
+/// A payload is a sender and then this word, or task ids, with spaces between.
+const DUE: &str = "due";
+/// A payload holds 8,000 bytes.
+const IDS_PER_PAYLOAD: usize = 200;
+const GATHER_FOR: Duration = Duration::from_millis(5);
+/// A listener only reads, so it would never notice that its server has vanished.
+const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub struct Hints {
+    /// Lets a node pass over its own notifications.
+    sender: String,
+    unsent: Mutex<(HashSet<TaskId>, bool)>,
+    news: Notify,
+}
+
+impl Hints {
+    pub fn new() -> Arc<Self> {
+        let sender = uuid::Uuid::new_v4().simple().to_string();
+        Arc::new(Self { sender, unsent: Mutex::default(), news: Notify::new() })
+    }
+
+    pub fn changed(&self, id: &TaskId) {
+        self.unsent.lock().0.insert(id.clone());
+        self.news.notify_one();
+    }
+
+    pub fn due(&self) {
+        self.unsent.lock().1 = true;
+        self.news.notify_one();
+    }
+
+    pub async fn keep_sending(self: Arc<Self>, pool: Pool) {
+        loop {
+            self.news.notified().await;
+            self.send(&pool).await;
+            sleep(GATHER_FOR).await;
+        }
+    }
+
+    pub async fn send(&self, pool: &Pool) {
+        let (ids, due) = mem::take(&mut *self.unsent.lock());
+        let ids: Vec<_> = ids.iter().map(TaskId::as_str).collect();
+        let lines =
+            ids.chunks(IDS_PER_PAYLOAD).map(|ids| ids.join(" ")).chain(due.then(|| DUE.into()));
+        let payloads: Vec<_> = lines.map(|line| format!("{} {line}", self.sender)).collect();
+        if !payloads.is_empty() {
+            let sql = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload";
+            _ = pool.fetch(query(sql).bind(CHANNEL).bind(payloads)).await;
+        }
+    }
+
+    /// Other nodes' hints. It connects again whenever it has to, and never ends.
+    pub fn listen(self: Arc<Self>, options: &PgConnectOptions) -> BoxStream<'static, Hint> {
+        let state = (self, Pool::new(options, 2), None);
+        let hints = stream::unfold(state, |(hints, pool, mut listener)| async move {
+            let hint = loop {
+                match timeout(LISTEN_AGAIN_AFTER, receive(&pool, &mut listener)).await {
+                    Ok(Ok(Some(payload))) => match hints.read(&payload) {
+                        Some(hint) => break hint,
+                        None => continue,
+                    },
+                    Ok(Err(_)) => sleep(Duration::from_millis(500)).await,
+                    Ok(Ok(None)) | Err(_) => {}
+                }
+                listener = None;
+            };
+            Some((hint, (hints, pool, listener)))
+        });
+        hints.boxed()
+    }
+
+    fn read(&self, payload: &str) -> Option<Hint> {
+        match payload.split_once(' ').filter(|(sender, _)| *sender != self.sender)? {
+            (_, DUE) => Some(Hint::Due),
+            (_, ids) => Some(Hint::Changed(ids.split(' ').map(TaskId::from).collect())),
+        }
+    }
+}
+
+/// The next payload, or `None` if the connection was lost.
+async fn receive(pool: &Pool, listener: &mut Option<PgListener>) -> sqlx::Result<Option<String>> {
+    let listener = match listener {
+        Some(listener) => listener,
+        None => {
+            let mut fresh = PgListener::connect_with(&pool.0).await?;
+            fresh.eager_reconnect(false);
+            fresh.listen(CHANNEL).await?;
+            listener.insert(fresh)
+        }
+    };
+    Ok(listener.try_recv().await?.map(|notification| notification.payload().into()))
+}

@@ -1,0 +1,60 @@
+//! Connecting for the first time, and migrating.
+
+use std::{fmt::Display, sync::atomic::AtomicBool};
+
+use sqlx::{ConnectOptions, Connection, postgres::PgConnectOptions, query};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    PostgresStore,
+    hints::Hints,
+    pool::{PROMPTLY, Pool},
+};
+use crate::store::{
+    Result, StoreError,
+    sql::{self, Columns, Driver},
+};
+
+const MIGRATIONS: &[(&str, &str)] =
+    &[("tasks", include_str!("../../../migrations/postgres/0001_tasks.sql"))];
+
+const COUNT_SHARDS: i64 = 16;
+
+impl PostgresStore {
+    /// Connects to `postgres://...`, and applies the migrations. Nodes that start together take
+    /// turns at that. TLS is set in the URL, as in `?sslmode=verify-full&sslrootcert=ca.pem`.
+    pub async fn connect(url: &str) -> Result<Self> {
+        // Never the URL itself, which may hold a password.
+        let cannot_connect =
+            |cause: &dyn Display| StoreError::Setup(format!("cannot connect to Postgres: {cause}"));
+        let options: PgConnectOptions = url.parse().map_err(|error| cannot_connect(&error))?;
+        let options = options.application_name("taskhold").disable_statement_logging();
+
+        let connected = timeout(PROMPTLY * 2, options.connect()).await;
+        let mut db = (connected.map_err(|_| cannot_connect(&"it did not answer in time"))?)
+            .map_err(|error| cannot_connect(&error))?;
+        let encoding = query("SHOW server_encoding").fetch_one(&mut db).await.db()?;
+        if !matches!(encoding.text(0)?, "UTF8" | "SQL_ASCII") {
+            return Err(cannot_connect(&"the database must be created with ENCODING 'UTF8'"));
+        }
+        query("SET client_min_messages = warning").execute(&mut db).await.db()?;
+        let migrator = sql::migrator(MIGRATIONS);
+        migrator.run_direct(None, &mut db, false).await.map_err(sql::migration_failed)?;
+        db.close().await.db()?;
+
+        let (hints, control) = (Hints::new(), Pool::new(&options, 2));
+        Ok(Self {
+            readers: Pool::new(&options, 8),
+            writers: Pool::new(&options, 4),
+            _notifier: AbortOnDropHandle::new(tokio::spawn(
+                hints.clone().keep_sending(control.clone()),
+            )),
+            control,
+            hints,
+            options,
+            count_shard: fastrand::i64(0..COUNT_SHARDS),
+            lease_lapsed: AtomicBool::new(false),
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! Connections, with a deadline on everything that is done through them.
+
+use std::time::Duration;
+
+use sqlx::{
+    Connection, Executor, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions, PgRow},
+};
+use tokio::time::timeout;
+
+use super::Query;
+use crate::store::{Result, StoreError, sql::Driver};
+
+/// What an ordinary statement gets before the database counts as away.
+pub const PROMPTLY: Duration = Duration::from_secs(5);
+
+/// Every query here has an index made for it, and plans are cached. Left to itself, the planner
+/// would scan tables that were empty a second ago, and keep that plan as they grow.
+const SESSION: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off;
+    SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;
+    SET plan_cache_mode = force_generic_plan; SET statement_timeout = '60s';
+    SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+#[derive(Clone, Debug)]
+pub struct Pool(pub PgPool);
+
+impl Pool {
+    pub fn new(options: &PgConnectOptions, connections: u32) -> Self {
+        let pool = PgPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(Duration::from_secs(3))
+            .after_connect(|db, _| Box::pin(async { db.execute(SESSION).await.map(drop) }))
+            // A connection that was busy a moment ago is not worth a round trip to test.
+            .test_before_acquire(false)
+            .before_acquire(|db, history| {
+                Box::pin(async move {
+                    if history.idle_for > Duration::from_millis(100) {
+                        db.ping().await?;
+                    }
+                    Ok(true)
+                })
+            });
+        Self(pool.connect_lazy_with(options.clone()))
+    }
+
+    pub async fn fetch(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        self.fetch_within(PROMPTLY, query).await
+    }
+
+    pub async fn fetch_within(&self, limit: Duration, query: Query<'_>) -> Result<Vec<PgRow>> {
+        let mut db = self.0.acquire().await.db()?;
+        let result = timeout(limit, query.fetch_all(&mut *db)).await;
+        if !matches!(result, Ok(Ok(_))) {
+            // It may hang for ever, or lead to a server that has become a read-only standby.
+            drop(db.detach());
+        }
+        result.map_err(|_| StoreError::unavailable("it did not answer in time"))?.db()
+    }
+}
