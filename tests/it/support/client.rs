@@ -13,10 +13,20 @@ use super::{PATIENCE, eventually, http};
 pub enum Binding {
     JsonRpc,
     Rest,
+    #[cfg(feature = "grpc")]
+    Grpc,
 }
 
 impl Binding {
-    pub const ALL: &[Self] = &[Self::JsonRpc, Self::Rest];
+    pub const ALL: &[Self] = &[
+        Self::JsonRpc,
+        Self::Rest,
+        #[cfg(feature = "grpc")]
+        Self::Grpc,
+    ];
+
+    /// For what protobuf cannot say, such as an unknown enum name or an integer past 2^53.
+    pub const JSON: &[Self] = &[Self::JsonRpc, Self::Rest];
 }
 
 /// A call that did not succeed.
@@ -39,7 +49,7 @@ impl Refused {
         }
     }
 
-    fn disconnected(cause: impl std::fmt::Debug) -> Self {
+    pub(super) fn disconnected(cause: impl std::fmt::Debug) -> Self {
         Self { reason: "DISCONNECTED".into(), code: 0, message: format!("{cause:?}") }
     }
 }
@@ -72,15 +82,36 @@ impl Client {
 
     /// Calls a method by its JSON-RPC name, and returns its result.
     pub async fn call(&self, method: &str, params: Value) -> Result<Value, Refused> {
+        Ok(self.call_with_headers(method, params).await?.1)
+    }
+
+    /// Also returns the reply's headers, or its gRPC metadata.
+    pub async fn call_with_headers(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> Result<(HeaderMap, Value), Refused> {
+        #[cfg(feature = "grpc")]
+        if self.binding == Binding::Grpc {
+            let call = super::grpc::Call::new(&self.url, &self.headers, params);
+            return patiently(Box::pin(call.unary(method))).await;
+        }
         let response = self.request(method, params).await?;
-        self.binding.open(response.json().await.map_err(Refused::disconnected)?)
+        let headers = response.headers().clone();
+        Ok((headers, self.binding.open(response.json().await.map_err(Refused::disconnected)?)?))
     }
 
     /// Calls a streaming method.
     pub async fn stream(&self, method: &str, params: Value) -> Result<Events, Refused> {
+        #[cfg(feature = "grpc")]
+        if self.binding == Binding::Grpc {
+            let call = super::grpc::Call::new(&self.url, &self.headers, params);
+            let (headers, frames) = patiently(Box::pin(call.stream(method))).await?;
+            return Ok(Events { frames, headers, last_id: None });
+        }
         let response = self.request(method, params).await?;
-        let binding = self.binding;
-        if response.headers()["content-type"] != "text/event-stream" {
+        let (binding, headers) = (self.binding, response.headers().clone());
+        if headers["content-type"] != "text/event-stream" {
             let body = response.json().await.map_err(Refused::disconnected)?;
             return Err(binding.open(body).expect_err("a reply that is no stream is an error"));
         }
@@ -88,7 +119,7 @@ impl Client {
             let frame = frame.map_err(Refused::disconnected)?;
             Ok((frame.id.parse().ok(), binding.open(serde_json::from_str(&frame.data).unwrap())?))
         });
-        Ok(Events { frames: frames.boxed(), last_id: None })
+        Ok(Events { frames: frames.boxed(), headers, last_id: None })
     }
 
     /// Sends `text`, and waits for the task to settle.
@@ -143,15 +174,13 @@ impl Client {
     }
 
     async fn request(&self, method: &str, params: Value) -> Result<Response, Refused> {
-        let request = match self.binding {
-            Binding::Rest => self.rest(method, params),
-            Binding::JsonRpc => {
-                let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-                self.http.post(&self.url).json(&call)
-            }
+        let request = if self.binding == Binding::Rest {
+            self.rest(method, params)
+        } else {
+            let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+            self.http.post(&self.url).json(&call)
         };
-        let response = timeout(PATIENCE, request.headers(self.headers.clone()).send()).await;
-        response.expect("the server should reply").map_err(Refused::disconnected)
+        patiently(request.headers(self.headers.clone()).send()).await.map_err(Refused::disconnected)
     }
 
     fn rest(&self, method: &str, params: Value) -> RequestBuilder {
@@ -192,6 +221,10 @@ impl Binding {
     }
 }
 
+async fn patiently<T>(reply: impl Future<Output = T>) -> T {
+    timeout(PATIENCE, reply).await.expect("the server should reply")
+}
+
 fn task(json: Value) -> Task {
     serde_json::from_value(json).expect("the result should be a task")
 }
@@ -199,7 +232,9 @@ fn task(json: Value) -> Task {
 /// A stream of `StreamResponse` objects.
 pub struct Events {
     frames: BoxStream<'static, Result<(Option<u64>, Value), Refused>>,
-    /// The SSE id of the last item.
+    /// The reply's headers, or its gRPC metadata.
+    pub headers: HeaderMap,
+    /// The number of the last item.
     pub last_id: Option<u64>,
 }
 

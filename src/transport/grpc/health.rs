@@ -1,0 +1,72 @@
+//! The standard gRPC health service. It says what `/ready` says.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{body::Body, response::Response};
+use futures_util::{Stream, StreamExt, stream};
+use tonic::Status;
+use tonic_health::pb::{
+    HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus,
+};
+
+use super::framing;
+use crate::transport::{Exchange, Transport};
+
+/// The first segment of each call's path.
+pub const SERVICE: &str = "grpc.health.v1.Health";
+
+/// A store gives no sign when it goes away, so a watch has to keep asking.
+const PROBE_EVERY: Duration = Duration::from_secs(1);
+
+/// `transport` is the exchange's own, for a watch to keep.
+pub async fn serve(
+    transport: &Arc<Transport>,
+    exchange: Exchange<'_>,
+    method: &str,
+    body: Body,
+) -> Response {
+    framing::serve(exchange, body, |message| async move {
+        let HealthCheckRequest { service } = framing::parse(message)?;
+        // The empty name stands for the whole server.
+        let is_served = matches!(&*service, "" | super::SERVICE);
+        Ok(match (method, is_served) {
+            ("Check", true) => framing::one(report(probe(transport).await)),
+            ("Check", false) => Status::not_found("There is no such service").into_http(),
+            ("Watch", true) => watch(changes(transport.clone())),
+            ("Watch", false) => {
+                watch(stream::iter([ServingStatus::ServiceUnknown]).chain(stream::pending()))
+            }
+            _ => framing::no_such_method(),
+        })
+    })
+    .await
+}
+
+fn watch(statuses: impl Stream<Item = ServingStatus> + Send + 'static) -> Response {
+    framing::many(statuses.map(report).map(Ok))
+}
+
+/// The status now, and then each time that it changes.
+fn changes(transport: Arc<Transport>) -> impl Stream<Item = ServingStatus> {
+    stream::unfold((transport, None), |(transport, last)| async move {
+        loop {
+            let status = probe(&transport).await;
+            if last != Some(status) {
+                return Some((status, (transport, Some(status))));
+            }
+            tokio::time::sleep(PROBE_EVERY).await;
+        }
+    })
+}
+
+async fn probe(transport: &Transport) -> ServingStatus {
+    if transport.service.is_ready().await {
+        ServingStatus::Serving
+    } else {
+        ServingStatus::NotServing
+    }
+}
+
+fn report(status: ServingStatus) -> HealthCheckResponse {
+    HealthCheckResponse { status: status.into() }
+}
