@@ -1,6 +1,6 @@
 //! An agent as the runtime holds it: with its type erased, and its panics contained.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::SystemTime};
 
 use futures_util::{FutureExt, future::BoxFuture};
 
@@ -15,6 +15,9 @@ pub struct Hosted {
     /// What tasks record, to find their agent again.
     pub name: Arc<str>,
     pub card: Arc<AgentCard>,
+    pub extended_card: Option<Arc<AgentCard>>,
+    /// When the cards were read. They cannot have changed since.
+    pub loaded_at: SystemTime,
     options: Options,
     pub(super) agent: Arc<dyn Erased>,
 }
@@ -23,7 +26,14 @@ impl Hosted {
     pub fn new(agent: impl Agent) -> Self {
         let (card, mut options) = (agent.card(), agent.options());
         options.headers.retain(|name| !CREDENTIAL_HEADERS.contains(&name.as_str()));
-        Self { name: card.name.as_str().into(), card: card.into(), options, agent: Arc::new(agent) }
+        Self {
+            name: card.name.as_str().into(),
+            card: card.into(),
+            extended_card: agent.extended_card().map(Arc::new),
+            loaded_at: SystemTime::now(),
+            options,
+            agent: Arc::new(agent),
+        }
     }
 
     pub fn deduplicates(&self) -> bool {

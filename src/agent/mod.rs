@@ -51,6 +51,13 @@ pub trait Agent: Send + Sync + 'static {
         AgentCard::new("agent", "An agent that runs on taskhold.")
     }
 
+    /// A fuller card, for callers that the tenant lets in. It may have more skills and extensions.
+    ///
+    /// Like [`card`](Self::card), it is read once, when the agent is handed to its tenant.
+    fn extended_card(&self) -> Option<AgentCard> {
+        None
+    }
+
     /// How the runtime treats this agent's messages.
     fn options(&self) -> Options {
         Options::default()

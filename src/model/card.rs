@@ -67,6 +67,12 @@ impl AgentCard {
         self.skills.push(skill);
         self
     }
+
+    /// Declares an extension, which calls can then activate.
+    pub fn extension(mut self, extension: Extension) -> Self {
+        self.capabilities.extensions.push(extension);
+        self
+    }
 }
 
 /// One address at which an agent is served.
@@ -126,6 +132,18 @@ pub struct Extension {
     /// Its settings.
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub params: Metadata,
+}
+
+impl Extension {
+    /// An extension that calls may activate.
+    pub fn new(uri: impl Into<String>, description: impl Into<String>) -> Self {
+        Self { uri: uri.into(), description: description.into(), ..Self::default() }
+    }
+
+    /// Refuses every call that does not activate it.
+    pub fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
 }
 
 /// One thing that an agent can do.

@@ -1,7 +1,18 @@
-//! Serves a tenant's public card.
+//! Serves a tenant's public card, so that clients and proxies can cache it.
 
-use axum::response::Response;
-use serde_json::Value;
+use std::time::SystemTime;
+
+use axum::{
+    http::{
+        StatusCode,
+        header::{CACHE_CONTROL, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, VARY},
+    },
+    response::{IntoResponse, Response},
+};
+use httpdate::HttpDate;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::Exchange;
 use crate::model::{AgentCard, Error};
@@ -12,5 +23,42 @@ pub async fn serve(
     shape: impl FnOnce(AgentCard) -> Value,
 ) -> Result<Response, Error> {
     let service = exchange.service();
-    Ok(exchange.json(&shape(service.card(&*service.tenant(exchange.tenant).await?))))
+    let tenant = service.tenant(exchange.tenant).await?;
+    let card = service.card(&tenant);
+    let mut body = shape(card.clone());
+
+    // A signature covers the card as a 1.0 client reads it: with any interfaces that the shape
+    // added, and without the older fields. A shape that lists none is not for such a client.
+    if let Ok(supported_interfaces) = Vec::deserialize(&body["supportedInterfaces"]) {
+        let signed = service.sign(AgentCard { supported_interfaces, ..card });
+        if !signed.signatures.is_empty() {
+            body["signatures"] = json!(signed.signatures);
+        }
+    }
+
+    let tag = format!("\"{}\"", hex::encode(&Sha256::digest(body.to_string())[..16]));
+    let modified = tenant.agent.loaded_at;
+    let response = if is_cached(exchange, &tag, modified) {
+        StatusCode::NOT_MODIFIED.into_response()
+    } else {
+        exchange.json(&body)
+    };
+    let headers = [
+        (CACHE_CONTROL, "max-age=300"),
+        (ETAG, &tag),
+        (LAST_MODIFIED, &httpdate::fmt_http_date(modified)),
+        (VARY, "A2A-Version, Accept"),
+    ];
+    Ok((headers, response).into_response())
+}
+
+/// Whether the client has this card already. A tag, being exact, overrules a date.
+fn is_cached(exchange: Exchange<'_>, tag: &str, modified: SystemTime) -> bool {
+    match exchange.header(IF_NONE_MATCH) {
+        // A proxy that compresses the card marks its tag as weak.
+        Some(tags) => (tags.split(',').map(|theirs| theirs.trim().trim_start_matches("W/")))
+            .any(|theirs| theirs == tag || theirs == "*"),
+        None => (exchange.header(IF_MODIFIED_SINCE).and_then(|date| date.parse().ok()))
+            .is_some_and(|since: HttpDate| since >= modified.into()),
+    }
 }
