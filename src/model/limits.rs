@@ -42,7 +42,7 @@ pub(crate) fn check_metadata(field: &str, metadata: &Metadata) -> Result<(), Err
     if fits { Ok(()) } else { Err(too_deep(field)) }
 }
 
-fn too_deep(field: &str) -> Error {
+pub(crate) fn too_deep(field: &str) -> Error {
     Error::invalid(field, format!("is nested more than {DATA_DEPTH} levels deep"))
 }
 

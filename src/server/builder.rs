@@ -15,7 +15,7 @@ use super::{Runtime, Server, StartError, listen::Listener, stop_signal, telemetr
 use crate::{
     agent::Agent,
     model::{TenantId, limits},
-    service::Service,
+    service::{Service, Signer},
     store::{self, Store},
     supervisor::{Settings, Supervisor},
     tenant::Tenant,
@@ -29,6 +29,7 @@ pub struct Builder {
     database: Database,
     listen: SocketAddr,
     public_url: Option<String>,
+    signer: Option<Result<Signer, String>>,
     node: Settings,
     max_request_bytes: usize,
     drain_timeout: Duration,
@@ -46,6 +47,7 @@ impl Default for Builder {
             database: Database::Url("sqlite://taskhold.db".into()),
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             public_url: None,
+            signer: None,
             node: Settings::default(),
             max_request_bytes: limits::REQUEST_BYTES,
             drain_timeout: Duration::from_secs(10),
@@ -83,6 +85,12 @@ impl Builder {
     /// The URL that cards advertise, if clients do not reach the server at its own address.
     pub fn public_url(self, url: impl Into<String>) -> Self {
         Self { public_url: Some(url.into().trim_end_matches('/').into()), ..self }
+    }
+
+    /// Signs cards with this private key: P-256, P-384, Ed25519 or RSA, in PKCS #8 PEM. Clients
+    /// find the public key by `key_id`.
+    pub fn sign_cards(self, pem: impl AsRef<[u8]>, key_id: &str) -> Self {
+        Self { signer: Some(Signer::new(pem.as_ref(), key_id)), ..self }
     }
 
     /// The most tasks that run at once over all tenants; 10,000 by default. Others queue on disk.
@@ -149,6 +157,7 @@ impl Builder {
         standalone: bool,
     ) -> Result<(Router, Runtime), StartError> {
         self.check(&url).map_err(StartError::Settings)?;
+        let signer = self.signer.transpose().map_err(StartError::Settings)?;
         let mut loops = JoinSet::new();
         let metrics = standalone.then(|| telemetry::install(&mut loops)).flatten();
         let store = match self.database {
@@ -157,7 +166,7 @@ impl Builder {
         };
         let supervisor =
             Supervisor::start(store, Arc::new(self.tenants), self.node, &mut loops).await?;
-        let service = Service::new(supervisor.clone(), url);
+        let service = Service::new(supervisor.clone(), url).signing_with(signer);
         let transport = Transport { service, max_request_bytes: self.max_request_bytes, metrics };
         Ok((transport.into_router(), Runtime::new(supervisor, loops, self.drain_timeout)))
     }

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::http::HeaderMap;
 
-use super::Service;
+use super::{Activated, Service};
 use crate::{
     agent::Request,
     model::{Dialect, Error, Metadata, Owner, TenantId, limits},
@@ -34,6 +34,7 @@ pub struct Call<'a> {
     pub owner: Owner,
     pub tenant: Arc<Tenant>,
     pub dialect: Dialect,
+    pub extensions: Activated,
     envelope: Envelope<'a>,
 }
 
@@ -47,7 +48,8 @@ impl Service {
         };
         let tenant = self.tenant(named).await?;
         let owner = Owner { tenant: tenant.id.clone(), caller: ANONYMOUS.into() };
-        Ok(Call { owner, tenant, dialect: envelope.dialect, envelope })
+        let extensions = Activated::by(envelope.headers, &tenant)?;
+        Ok(Call { owner, tenant, dialect: envelope.dialect, extensions, envelope })
     }
 
     /// The tenant of this name, or the default one.
@@ -75,7 +77,7 @@ impl Call<'_> {
             method: method.into(),
             peer,
             headers: chosen.collect(),
-            extensions: Vec::new(),
+            extensions: self.extensions.0.clone(),
             accepted_output_modes,
             metadata,
         }

@@ -5,10 +5,12 @@
 
 mod call;
 mod card;
+mod extensions;
 mod list;
 mod operation;
 mod resend;
 mod send;
+mod signer;
 mod stream;
 
 use std::time::Instant;
@@ -16,7 +18,9 @@ use std::time::Instant;
 use metrics::{counter, histogram};
 
 pub use call::{Call, Envelope};
+pub use extensions::Activated;
 pub use operation::{Operation, Provenance, Reply, Sending};
+pub use signer::Signer;
 pub use stream::{EventStream, Item};
 
 use self::{resend::Resends, stream::Until};
@@ -31,11 +35,13 @@ pub struct Service {
     resends: Resends,
     /// What cards advertise, with no trailing slash.
     public_url: String,
+    signer: Option<Signer>,
 }
 
 impl Service {
     pub fn new(supervisor: Supervisor, public_url: String) -> Self {
-        Self { resends: Resends::new(supervisor.node().store.clone()), supervisor, public_url }
+        let resends = Resends::new(supervisor.node().store.clone());
+        Self { supervisor, resends, public_url, signer: None }
     }
 
     pub async fn execute(&self, call: &Call<'_>, operation: Operation) -> Result<Reply, Error> {
@@ -52,9 +58,7 @@ impl Service {
             | Operation::GetPushConfig(_)
             | Operation::ListPushConfigs(_)
             | Operation::DeletePushConfig(_) => Err(Error::PushNotSupported),
-            Operation::ExtendedCard => {
-                Err(Error::Unsupported("This agent has no extended card".into()))
-            }
+            Operation::ExtendedCard => self.extended_card(call).map(Reply::Card),
         };
         let outcome = result.as_ref().map_or_else(|error| error.codes().reason, |_| "OK");
         counter!("taskhold_calls_total", "operation" => name, "outcome" => outcome).increment(1);

@@ -1,6 +1,6 @@
 //! What the HTTP bindings share: reading a request's head and body, and writing JSON back.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::OnceLock, time::Duration};
 
 use axum::{
     body::{Body, HttpBody},
@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use super::Transport;
 use crate::{
     model::{Dialect, Error, Metadata},
-    service::{Envelope, Operation, Reply, Service},
+    service::{Activated, Envelope, Operation, Reply, Service},
 };
 
 const JSON: &str = "application/json";
@@ -37,6 +37,8 @@ pub struct Exchange<'a> {
     pub head: &'a Parts,
     /// The tenant that the path names.
     pub tenant: Option<&'a str>,
+    /// Set once the call is let in, for the response to echo.
+    pub extensions: &'a OnceLock<Activated>,
 }
 
 impl<'a> Exchange<'a> {
@@ -56,6 +58,7 @@ impl<'a> Exchange<'a> {
         let (headers, path_tenant) = (&self.head.headers, self.tenant);
         let envelope = Envelope { headers, peer, method, dialect, path_tenant, body_tenant };
         let call = self.service().admit(envelope).await?;
+        self.extensions.get_or_init(|| call.extensions.clone());
         self.service().execute(&call, operation).await
     }
 
@@ -91,29 +94,36 @@ impl<'a> Exchange<'a> {
     }
 
     /// The body, which must be JSON unless it is empty.
-    pub async fn read(&self, mut body: Body) -> Result<Bytes, Error> {
+    pub async fn read(&self, body: Body) -> Result<Bytes, Error> {
+        let bytes = self.read_bytes(body, 0).await?;
+        if !bytes.is_empty() && self.request_type().is_none() {
+            return Err(Error::UnsupportedMediaType);
+        }
+        // Some Windows tools open every file with a byte order mark.
+        let start = if bytes.starts_with("\u{FEFF}".as_bytes()) { 3 } else { 0 };
+        Ok(bytes.slice(start..))
+    }
+
+    /// The body, of which `framing` bytes do not count toward the size limit.
+    pub async fn read_bytes(&self, mut body: Body, framing: usize) -> Result<Bytes, Error> {
         let limit = self.transport.max_request_bytes;
+        let most = limit.saturating_add(framing);
         let mut bytes = Vec::new();
-        let mut too_large = body.size_hint().lower() > limit as u64;
+        let mut too_large = body.size_hint().lower() > most as u64;
         while !too_large {
             let frame = match timeout(BODY_SILENCE, body.frame()).await {
                 Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
                 Ok(None) => break,
                 _ => return Err(Error::InvalidRequest("the body broke off".into())),
             };
-            too_large = bytes.len() + frame.len() > limit;
+            too_large = bytes.len() + frame.len() > most;
             bytes.extend_from_slice(&frame);
         }
         if too_large {
             tokio::spawn(discard(body));
             return Err(Error::TooLarge { what: "request", limit });
         }
-        if !bytes.is_empty() && self.request_type().is_none() {
-            return Err(Error::UnsupportedMediaType);
-        }
-        // Some Windows tools open every file with a byte order mark.
-        let start = if bytes.starts_with("\u{FEFF}".as_bytes()) { 3 } else { 0 };
-        Ok(Bytes::from(bytes).slice(start..))
+        Ok(bytes.into())
     }
 
     fn request_type(&self) -> Option<&'static str> {

@@ -5,13 +5,15 @@
 
 mod card;
 mod exchange;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod json;
 mod jsonrpc;
 mod rest;
 mod sse;
 pub mod webhook;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::{
     Router,
@@ -71,10 +73,19 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         [first, rest @ ..] if !RESERVED_SEGMENTS.contains(first) => (Some(*first), rest),
         all => (None, all),
     };
-    let exchange = Exchange { transport: &transport, head: &head, tenant };
+    let extensions = &OnceLock::new();
+    let exchange = Exchange { transport: &transport, head: &head, tenant, extensions };
 
     let result = match (&head.method, tenant, path) {
         (&Method::POST, _, []) => jsonrpc::serve(exchange, body).await,
+        #[cfg(feature = "grpc")]
+        (&Method::POST, None, [grpc::SERVICE, method]) => {
+            Ok(grpc::serve(exchange, method, body).await)
+        }
+        #[cfg(feature = "grpc")]
+        (&Method::POST, None, [grpc::health::SERVICE, method]) => {
+            Ok(grpc::health::serve(&transport, exchange, method, body).await)
+        }
         (&Method::GET | &Method::HEAD, _, [".well-known", "agent-card.json"]) => {
             card::serve(exchange, |card| json!(card)).await
         }
@@ -83,7 +94,11 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         }
         _ => rest::serve(exchange, path, body).await,
     };
-    result.unwrap_or_else(|error| rest::refuse(exchange, &error))
+    let mut response = result.unwrap_or_else(|error| rest::refuse(exchange, &error));
+    if let Some(activated) = extensions.get() {
+        activated.echo(&head.headers, response.headers_mut());
+    }
+    response
 }
 
 async fn observe(exchange: Exchange<'_>, probe: &str) -> Result<Response, Error> {

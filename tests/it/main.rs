@@ -2,5 +2,8 @@
 //!
 //! Each test is named for the rule that it holds, and starts its own server and database.
 
+mod cards;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod store;
 mod support;

@@ -2,6 +2,8 @@
 
 mod client;
 mod database;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod server;
 
 use std::time::Duration;
