@@ -20,7 +20,10 @@ class Server:
     def __init__(self, home: Path, config: str = ""):
         self.home = home
         self.url = "http://127.0.0.1:0"
-        (home / "taskhold.toml").write_text(config)
+        self.flags = ["--database", f"sqlite://{home / 'taskhold.db'}"]
+        if config:
+            (home / "taskhold.toml").write_text(config)
+            self.flags += ["--config", home / "taskhold.toml"]
 
     def __enter__(self):
         self.start()
@@ -31,13 +34,8 @@ class Server:
 
     def start(self):
         """Returns once the server listens. A restart keeps the port, so clients need no change."""
-        command = [
-            os.environ["TASKHOLD_BIN"],
-            "serve",
-            *("--listen", self.url.removeprefix("http://")),
-            *("--database", f"sqlite://{self.home / 'taskhold.db'}"),
-            *("--config", self.home / "taskhold.toml"),
-        ]
+        address = self.url.removeprefix("http://")
+        command = [os.environ["TASKHOLD_BIN"], "serve", "--listen", address, *self.flags]
         # The developer's own TASKHOLD_* settings are not under test.
         env = {name: value for name, value in os.environ.items() if "TASKHOLD_" not in name}
         log = self.home / "stderr.log"

@@ -14,15 +14,14 @@ const GREETING = "taskhold is listening on ";
 /** Starts `taskhold serve` with the demo agent on a fresh SQLite file. */
 export async function startServer(config = "") {
   const home = await mkdtemp(join(tmpdir(), "taskhold-"));
-  await writeFile(join(home, "taskhold.toml"), config);
-  const flags = {
-    "--listen": "127.0.0.1:0",
-    "--database": `sqlite://${join(home, "taskhold.db")}`,
-    "--config": join(home, "taskhold.toml"),
-  };
+  const flags = ["--listen", "127.0.0.1:0", "--database", `sqlite://${join(home, "taskhold.db")}`];
+  if (config) {
+    await writeFile(join(home, "taskhold.toml"), config);
+    flags.push("--config", join(home, "taskhold.toml"));
+  }
   // The developer's own TASKHOLD_* settings are not under test.
   const env = Object.entries(process.env).filter(([name]) => !name.startsWith("TASKHOLD_"));
-  const child = spawn(process.env.TASKHOLD_BIN, ["serve", ...Object.entries(flags).flat()], {
+  const child = spawn(process.env.TASKHOLD_BIN, ["serve", ...flags], {
     env: Object.fromEntries(env),
   });
   let log = "";
