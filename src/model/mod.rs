@@ -9,7 +9,7 @@ mod card;
 mod error;
 mod event;
 mod ids;
-mod json;
+pub(crate) mod json;
 pub mod limits;
 mod message;
 mod part;

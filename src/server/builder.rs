@@ -32,6 +32,7 @@ pub struct Builder {
     signer: Option<Result<Signer, String>>,
     node: Settings,
     max_request_bytes: usize,
+    older_dialects: bool,
     drain_timeout: Duration,
 }
 
@@ -50,6 +51,7 @@ impl Default for Builder {
             signer: None,
             node: Settings::default(),
             max_request_bytes: limits::REQUEST_BYTES,
+            older_dialects: true,
             drain_timeout: Duration::from_secs(10),
         }
     }
@@ -102,6 +104,11 @@ impl Builder {
     /// The largest request on any binding; 16 MiB by default.
     pub fn max_request_bytes(self, max_request_bytes: usize) -> Self {
         Self { max_request_bytes, ..self }
+    }
+
+    /// Whether to serve A2A 0.3, A2A 0.1, toolnexus and the plain endpoints; true by default.
+    pub fn older_dialects(self, older_dialects: bool) -> Self {
+        Self { older_dialects, ..self }
     }
 
     /// The most that one task may store; 256 MiB by default. A task that writes more fails.
@@ -167,7 +174,8 @@ impl Builder {
         let supervisor =
             Supervisor::start(store, Arc::new(self.tenants), self.node, &mut loops).await?;
         let service = Service::new(supervisor.clone(), url).signing_with(signer);
-        let transport = Transport { service, max_request_bytes: self.max_request_bytes, metrics };
+        let Self { max_request_bytes, older_dialects, .. } = self;
+        let transport = Transport { service, max_request_bytes, older_dialects, metrics };
         Ok((transport.into_router(), Runtime::new(supervisor, loops, self.drain_timeout)))
     }
 

@@ -54,11 +54,13 @@ pub struct Sending {
     /// The client's own name for the task. The message continues the task of that name or, if that
     /// has finished, starts another in the same conversation, which takes the name over.
     pub alias: Option<Alias>,
+    /// Whether the client knows only tasks, so that a direct reply must be kept as a completed one.
+    pub needs_task: bool,
 }
 
 impl From<SendMessage> for Box<Sending> {
     fn from(request: SendMessage) -> Self {
-        Box::new(Sending { request, preamble: Vec::new(), alias: None })
+        Box::new(Sending { request, preamble: Vec::new(), alias: None, needs_task: false })
     }
 }
 

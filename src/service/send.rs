@@ -24,6 +24,7 @@ struct Delivery {
     alias: Option<Alias>,
     riders: Riders,
     blocking: bool,
+    needs_task: bool,
 }
 
 /// What became of a message.
@@ -75,8 +76,8 @@ impl Service {
         blocking: bool,
     ) -> Result<(Accepted, Option<usize>), Error> {
         validate(&sending, &call.tenant.agent.card)?;
-        let Sending { request: SendMessage { message, configuration, metadata }, preamble, alias } =
-            sending;
+        let Sending { request, preamble, alias, needs_task } = sending;
+        let SendMessage { message, configuration, metadata } = request;
         let history = history_length("configuration.historyLength", configuration.history_length)?;
         if configuration.task_push_notification_config.is_some() {
             return Err(Error::PushNotSupported);
@@ -85,8 +86,15 @@ impl Service {
         let deduplicate = call.tenant.agent.deduplicates() && alias.is_none();
         let receipt = deduplicate.then(|| resend::digest(&call.owner, &message, &metadata));
         let request = call.request(metadata, configuration.accepted_output_modes);
-        let delivery =
-            Delivery { message, request, preamble, alias, riders: Riders { receipt }, blocking };
+        let delivery = Delivery {
+            message,
+            request,
+            preamble,
+            alias,
+            riders: Riders { receipt },
+            blocking,
+            needs_task,
+        };
 
         let _only_copy = self.resends.take_turn(receipt).await;
         let accepted = until_unraced(|_| async {
@@ -147,14 +155,15 @@ impl Service {
         delivery: &Delivery,
         predecessor: Option<TaskRow>,
     ) -> Result<Accepted, Refusal> {
-        let Delivery { message, request, preamble, alias, riders, blocking } = delivery;
+        let Delivery { message, request, preamble, alias, riders, blocking, needs_task } = delivery;
         let (inherited, former_alias) = predecessor.map(|row| (row.context_id, row.alias)).unzip();
         let context_id =
             message.context_id.clone().or(inherited).unwrap_or_else(ContextId::generate);
 
         let agent = &call.tenant.agent;
-        if let Some(reply) = agent.reply(Incoming { message, request, owner: &call.owner }).await {
-            reply.validate().map_err(|_| Error::InvalidAgentResponse)?;
+        let reply = agent.reply(Incoming { message, request, owner: &call.owner }).await;
+        reply.iter().try_for_each(Message::validate).map_err(|_| Error::InvalidAgentResponse)?;
+        if !needs_task && let Some(reply) = reply {
             let context_id = Some(context_id);
             return Ok(Accepted::Direct(Message {
                 context_id,
@@ -186,6 +195,7 @@ impl Service {
             origin: Arc::new(origin),
             riders: riders.clone(),
             head_start: *blocking,
+            reply,
         };
         let (view, feed) = self.supervisor.create(task).await?;
         Ok(Accepted::Task(view, feed, Provenance { dialect: call.dialect, alias: alias.clone() }))
@@ -196,7 +206,10 @@ fn addressed(message: &Message, id: &TaskId, context_id: &ContextId) -> Message 
     Message { task_id: Some(id.clone()), context_id: Some(context_id.clone()), ..message.clone() }
 }
 
-fn validate(Sending { request, preamble, alias }: &Sending, card: &AgentCard) -> Result<(), Error> {
+fn validate(
+    Sending { request, preamble, alias, .. }: &Sending,
+    card: &AgentCard,
+) -> Result<(), Error> {
     for message in preamble.iter().chain([&request.message]) {
         message.validate().map_err(|error| error.within("message"))?;
     }

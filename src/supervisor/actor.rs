@@ -125,11 +125,14 @@ impl Message<Pump> for TaskActor {
 }
 
 impl TaskActor {
-    async fn create(&mut self, new: NewTask, reply: Reply<Accepted>) {
-        let head_start = new.head_start;
+    async fn create(&mut self, mut new: NewTask, reply: Reply<Accepted>) {
+        let (head_start, direct_reply) = (new.head_start, new.reply.take());
         match LiveTask::create(new, self.link()) {
             Ok(mut task) => {
                 self.creator = Some((reply, task.subscribe()));
+                if let Some(message) = direct_reply {
+                    task.complete_with(message);
+                }
                 let pumps_itself = head_start && task.give_head_start();
                 self.task = Some(task);
                 if !pumps_itself {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     agent::{Facts, Hosted, RunHandle},
-    model::{Alias, ContextId, Dialect, Error, Owner, TaskId, Timestamp},
+    model::{Alias, Artifact, ContextId, Dialect, Error, Message, Owner, TaskId, Timestamp},
     store::{Riders, Schedule, TaskRow, Write, Written},
     task::{
         Command, Draft, Ending, Entry, Event, Failure, Key, Machine, Need, Origin, Outcome, View,
@@ -40,6 +40,8 @@ pub struct NewTask {
     /// Whether the creator waits for the task to settle anyway, so that the agent may run up to its
     /// first wait before the first commit. A quick task then needs no second one.
     pub head_start: bool,
+    /// The agent's direct reply, if the task only stands for that. It then completes with no run.
+    pub reply: Option<Message>,
 }
 
 pub struct LiveTask {
@@ -229,6 +231,13 @@ impl LiveTask {
             self.stopping = self.run.take().and_then(|mut run| run.stop());
         }
         true
+    }
+
+    /// Completes a task that is not on disk yet. Some clients read artifacts, and some the status.
+    pub fn complete_with(&mut self, reply: Message) {
+        let chunk = Artifact::new("reply", reply.parts.clone()).last();
+        self.direct(Command::Write { chunk, step: None });
+        self.direct(Command::End(Ending::Completed(Some(reply))));
     }
 
     /// Starts the agent on a task that is not on disk yet, if there is a slot for it.

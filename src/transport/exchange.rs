@@ -80,10 +80,16 @@ impl<'a> Exchange<'a> {
         let query = self.query();
         let in_query = query.iter().find(|(name, _)| name.eq_ignore_ascii_case("a2a-version"));
         let version = self.header("a2a-version").or_else(|| in_query?.1.as_str());
+        let older = self.transport.older_dialects;
         match version.unwrap_or_default().split('.').collect::<Vec<_>>()[..] {
             [""] => Ok(None),
             ["1", "0"] | ["1", "0", _] => Ok(Some(Dialect::V1_0)),
-            _ => Err(Error::VersionNotSupported("This server speaks A2A 1.0".into())),
+            ["0", "3"] | ["0", "3", _] if older => Ok(Some(Dialect::V0_3)),
+            ["0", "1"] | ["0", "1", _] if older => Ok(Some(Dialect::V0_1)),
+            _ => {
+                let versions = if older { "1.0, 0.3 and 0.1" } else { "1.0" };
+                Err(Error::VersionNotSupported(format!("This server speaks A2A {versions}")))
+            }
         }
     }
 

@@ -1,11 +1,11 @@
-//! The JSON-RPC binding.
+//! The JSON-RPC envelope, which every dialect shares, and the methods of 1.0.
 
 use axum::{body::Body, http::StatusCode, response::Response};
 use serde::{Deserialize, Serialize};
-use serde_json::{json, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Exchange,
+    Exchange, dialects,
     json::{self, Routing, parse},
     sse,
 };
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A call's id, kept as it was written so that it returns with its type.
-type Id = Option<Box<RawValue>>;
+pub type Id = Option<Box<RawValue>>;
 
 /// Any JSON object reads as this, so that even a malformed call gets its id back.
 #[derive(Deserialize)]
@@ -27,11 +27,13 @@ struct Request<'a> {
     params: Option<&'a RawValue>,
 }
 
-#[derive(Serialize)]
-struct Success<'a, T> {
-    jsonrpc: &'static str,
-    id: &'a Id,
-    result: T,
+/// A call whose envelope has been read.
+#[derive(Clone, Copy)]
+pub struct Rpc<'a> {
+    pub exchange: Exchange<'a>,
+    pub id: &'a Id,
+    pub method: &'a str,
+    pub params: &'a str,
 }
 
 pub async fn serve(exchange: Exchange<'_>, body: Body) -> Result<Response, Error> {
@@ -43,9 +45,9 @@ pub async fn serve(exchange: Exchange<'_>, body: Body) -> Result<Response, Error
     let result = async {
         let body = exchange.read(body).await?;
         let (method, params) = open(json::well_formed(&body)?, &mut id)?;
-        call(exchange, &id, &method, params).await
+        dialects::call(Rpc { exchange, id: &id, method: &method, params }).await
     };
-    Ok(result.await.unwrap_or_else(|error| refuse(exchange, &id, &error)))
+    Ok(result.await.unwrap_or_else(|error| refuse(exchange, &id, &error, error_object(&error))))
 }
 
 /// The method and the parameters of a call. Sets `id` as soon as that is known.
@@ -68,75 +70,101 @@ fn open<'a>(text: &'a str, id: &mut Id) -> Result<(String, &'a str), Error> {
     Ok((method, request.params.map_or("{}", RawValue::get)))
 }
 
-async fn call(
-    exchange: Exchange<'_>,
-    id: &Id,
-    method: &str,
-    params: &str,
-) -> Result<Response, Error> {
-    exchange.version()?;
-    let operation = operation(exchange, method, params)?;
-    let is_send = matches!(operation, Operation::Send(_));
-    let routing: Routing = parse(params)?;
-    Ok(match exchange.execute(method, Dialect::V1_0, routing.tenant(), operation).await? {
-        Reply::Task(task, _) if is_send => exchange.json(&success(id, StreamResponse::Task(task))),
-        Reply::Task(task, _) => exchange.json(&success(id, task)),
-        Reply::Message(message) => exchange.json(&success(id, StreamResponse::Message(message))),
-        Reply::Tasks(page) => exchange.json(&success(id, page)),
-        Reply::PushConfig(config) => exchange.json(&success(id, config)),
-        Reply::PushConfigs(page) => exchange.json(&success(id, page)),
-        Reply::Done => exchange.json(&success(id, json!({}))),
-        Reply::Card(card) => exchange.json(&success(id, card)),
-        Reply::Stream(events, _) => {
-            let id = id.clone();
-            sse::respond(events, move |item, frames| match item {
-                Ok(item) => frames.event(item.seq, &success(&id, &item.response)),
-                Err(error) => frames.event(None, &failure(&id, &error)),
-            })
+impl<'a> Rpc<'a> {
+    pub fn parse<T: Deserialize<'a>>(self) -> Result<T, Error> {
+        parse(self.params)
+    }
+
+    pub async fn execute(self, dialect: Dialect, operation: Operation) -> Result<Reply, Error> {
+        let routing: Routing = self.parse()?;
+        self.exchange.execute(self.method, dialect, routing.tenant(), operation).await
+    }
+
+    pub fn result(self, result: impl Serialize) -> Response {
+        self.exchange.json(&success(self.id, result))
+    }
+
+    /// Answers the call as one of 1.0.
+    pub async fn answer(self) -> Result<Response, Error> {
+        Ok(self.respond(self.execute(Dialect::V1_0, self.operation()?).await?))
+    }
+
+    pub fn operation(self) -> Result<Operation, Error> {
+        Ok(match self.method {
+            "SendMessage" => Operation::Send(self.parse::<SendMessage>()?.into()),
+            "SendStreamingMessage" => Operation::Stream(self.parse::<SendMessage>()?.into()),
+            "GetTask" => Operation::Get(self.parse()?),
+            "ListTasks" => Operation::List(self.parse()?),
+            "CancelTask" => Operation::Cancel(self.parse::<TaskRef>()?.id),
+            "SubscribeToTask" => self.subscription()?,
+            "CreateTaskPushNotificationConfig" => Operation::CreatePushConfig(self.parse()?),
+            "GetTaskPushNotificationConfig" => Operation::GetPushConfig(self.parse()?),
+            "ListTaskPushNotificationConfigs" => Operation::ListPushConfigs(self.parse()?),
+            "DeleteTaskPushNotificationConfig" => Operation::DeletePushConfig(self.parse()?),
+            "GetExtendedAgentCard" => Operation::ExtendedCard,
+            _ => return Err(Error::MethodNotFound("Method not found".into())),
+        })
+    }
+
+    pub fn subscription(self) -> Result<Operation, Error> {
+        let TaskRef { id } = self.parse()?;
+        Ok(Operation::Subscribe { id, after: self.exchange.last_event_id()? })
+    }
+
+    pub fn respond(self, reply: Reply) -> Response {
+        match reply {
+            Reply::Task(task, _) if self.method == "SendMessage" => {
+                self.result(StreamResponse::Task(task))
+            }
+            Reply::Task(task, _) => self.result(task),
+            Reply::Message(message) => self.result(StreamResponse::Message(message)),
+            Reply::Tasks(page) => self.result(page),
+            Reply::PushConfig(config) => self.result(config),
+            Reply::PushConfigs(page) => self.result(page),
+            Reply::Done => self.result(json!({})),
+            Reply::Card(card) => self.result(card),
+            Reply::Stream(events, _) => {
+                let id = self.id.clone();
+                sse::respond(events, move |item, frames| match item {
+                    Ok(item) => frames.event(item.seq, &success(&id, &item.response)),
+                    Err(error) => frames.event(None, &failure(&id, error_object(&error))),
+                })
+            }
         }
-    })
+    }
 }
 
-fn operation(exchange: Exchange<'_>, method: &str, params: &str) -> Result<Operation, Error> {
-    Ok(match method {
-        "SendMessage" => Operation::Send(parse::<SendMessage>(params)?.into()),
-        "SendStreamingMessage" => Operation::Stream(parse::<SendMessage>(params)?.into()),
-        "GetTask" => Operation::Get(parse(params)?),
-        "ListTasks" => Operation::List(parse(params)?),
-        "CancelTask" => Operation::Cancel(parse::<TaskRef>(params)?.id),
-        "SubscribeToTask" => Operation::Subscribe {
-            id: parse::<TaskRef>(params)?.id,
-            after: exchange.last_event_id()?,
-        },
-        "CreateTaskPushNotificationConfig" => Operation::CreatePushConfig(parse(params)?),
-        "GetTaskPushNotificationConfig" => Operation::GetPushConfig(parse(params)?),
-        "ListTaskPushNotificationConfigs" => Operation::ListPushConfigs(parse(params)?),
-        "DeleteTaskPushNotificationConfig" => Operation::DeletePushConfig(parse(params)?),
-        "GetExtendedAgentCard" => Operation::ExtendedCard,
-        _ => return Err(Error::MethodNotFound("Method not found".into())),
-    })
-}
+pub fn success<T: Serialize>(id: &Id, result: T) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Success<'a, T> {
+        jsonrpc: &'static str,
+        id: &'a Id,
+        result: T,
+    }
 
-fn success<T: Serialize>(id: &Id, result: T) -> Success<'_, T> {
     Success { jsonrpc: "2.0", id, result }
 }
 
-fn failure<'a>(id: &'a Id, error: &Error) -> impl Serialize + 'a {
+pub fn failure(id: &Id, error: Value) -> impl Serialize {
     #[derive(Serialize)]
     struct Failure<'a> {
         jsonrpc: &'static str,
         id: &'a Id,
-        error: serde_json::Value,
+        error: Value,
     }
 
-    let (code, message) = (error.codes().json_rpc, error.to_string());
-    let error = json!({ "code": code, "message": message, "data": json::details(error) });
     Failure { jsonrpc: "2.0", id, error }
 }
 
+fn error_object(error: &Error) -> Value {
+    let (code, message) = (error.codes().json_rpc, error.to_string());
+    json!({ "code": code, "message": message, "data": json::details(error) })
+}
+
 /// A failed call is a 200, except where proxies and HTTP clients need to act on the status.
-fn refuse(exchange: Exchange<'_>, id: &Id, error: &Error) -> Response {
-    let mut response = exchange.failure(error, &failure(id, error));
+/// `object` is `error` in the shape of the call's dialect.
+pub fn refuse(exchange: Exchange<'_>, id: &Id, error: &Error, object: Value) -> Response {
+    let mut response = exchange.failure(error, &failure(id, object));
     if !matches!(response.status().as_u16(), 401 | 403 | 413 | 429 | 503) {
         *response.status_mut() = StatusCode::OK;
     }

@@ -4,6 +4,7 @@
 //! and an optional tenant before them, and neither suits a router's patterns.
 
 mod card;
+mod dialects;
 mod exchange;
 #[cfg(feature = "grpc")]
 mod grpc;
@@ -50,6 +51,8 @@ pub const RESERVED_SEGMENTS: &[&str] = &[
 pub struct Transport {
     pub service: Service,
     pub max_request_bytes: usize,
+    /// Whether the dialects that came before 1.0 are served.
+    pub older_dialects: bool,
     /// Set if `/metrics` is served.
     pub metrics: Option<PrometheusHandle>,
 }
@@ -86,13 +89,10 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         (&Method::POST, None, [grpc::health::SERVICE, method]) => {
             Ok(grpc::health::serve(&transport, exchange, method, body).await)
         }
-        (&Method::GET | &Method::HEAD, _, [".well-known", "agent-card.json"]) => {
-            card::serve(exchange, |card| json!(card)).await
-        }
         (&Method::GET | &Method::HEAD, None, [probe @ ("health" | "ready" | "metrics")]) => {
             observe(exchange, probe).await
         }
-        _ => rest::serve(exchange, path, body).await,
+        _ => dialects::serve(exchange, path, body).await,
     };
     let mut response = result.unwrap_or_else(|error| rest::refuse(exchange, &error));
     if let Some(activated) = extensions.get() {

@@ -20,7 +20,7 @@ use crate::{
 
 /// What a path names, with the ids in it.
 #[derive(Clone, Copy)]
-enum Resource<'a> {
+pub enum Resource<'a> {
     Send,
     Stream,
     Tasks,
@@ -33,7 +33,7 @@ enum Resource<'a> {
 }
 
 impl<'a> Resource<'a> {
-    fn at(path: &[&'a str]) -> Option<Self> {
+    pub fn at(path: &[&'a str]) -> Option<Self> {
         Some(match *path {
             ["message:send"] => Self::Send,
             ["message:stream"] => Self::Stream,
@@ -60,7 +60,37 @@ impl<'a> Resource<'a> {
         }
     }
 
-    fn operation(self, exchange: Exchange<'_>, body: &str) -> Result<Operation, Error> {
+    /// A 405 with a body in the dialect's `shape`, if this does not take the request's method.
+    pub fn refuse_method(
+        self,
+        exchange: Exchange<'_>,
+        shape: impl FnOnce(&Error) -> Value,
+    ) -> Option<Response> {
+        let allowed = self.methods();
+        if allowed.split(", ").any(|method| method == exchange.head.method) {
+            return None;
+        }
+        let error = Error::InvalidRequest(format!("this path takes {allowed}"));
+        let mut response = exchange.json(&shape(&error));
+        *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+        response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+        Some(response)
+    }
+
+    /// Answers in 1.0, with the operation that `read` makes of the body.
+    pub async fn serve(
+        self,
+        exchange: Exchange<'_>,
+        body: Body,
+        read: impl FnOnce(&str) -> Result<Operation, Error>,
+    ) -> Result<Response, Error> {
+        if let Some(refusal) = self.refuse_method(exchange, |error| status(error, 405)) {
+            return Ok(refusal);
+        }
+        Ok(self.respond(exchange, execute(exchange, Dialect::V1_0, body, read).await?))
+    }
+
+    pub fn operation(self, exchange: Exchange<'_>, body: &str) -> Result<Operation, Error> {
         Ok(match (self, exchange.head.method.as_str()) {
             (Self::Send, _) => Operation::Send(parse::<SendMessage>(body)?.into()),
             (Self::Stream, _) => Operation::Stream(parse::<SendMessage>(body)?.into()),
@@ -87,6 +117,25 @@ impl<'a> Resource<'a> {
             (Self::ExtendedCard, _) => Operation::ExtendedCard,
         })
     }
+
+    pub fn respond(self, exchange: Exchange<'_>, reply: Reply) -> Response {
+        match reply {
+            Reply::Task(task, _) if matches!(self, Self::Send) => {
+                exchange.json(&StreamResponse::Task(task))
+            }
+            Reply::Task(task, _) => exchange.json(&task),
+            Reply::Message(message) => exchange.json(&StreamResponse::Message(message)),
+            Reply::Tasks(page) => exchange.json(&page),
+            Reply::PushConfig(config) => exchange.json(&config),
+            Reply::PushConfigs(page) => exchange.json(&page),
+            Reply::Done => exchange.json(&json!({})),
+            Reply::Card(card) => exchange.json(&card),
+            Reply::Stream(events, _) => sse::respond(events, |item, frames| match item {
+                Ok(item) => frames.event(item.seq, &item.response),
+                Err(error) => frames.error(&status(&error, error.codes().http)),
+            }),
+        }
+    }
 }
 
 /// Reads parameters from the query string, and the one that is in the path.
@@ -103,35 +152,28 @@ fn from_query<T: DeserializeOwned>(
 
 pub async fn serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Response, Error> {
     let resource = Resource::at(path).ok_or_else(no_such_path)?;
-    let method = exchange.head.method.as_str();
-    if !resource.methods().split(", ").any(|allowed| allowed == method) {
-        return Ok(wrong_method(exchange, resource.methods()));
+    resource.serve(exchange, body, |body| resource.operation(exchange, body)).await
+}
+
+/// Does the operation that `read` makes of the body, for a route of `dialect`.
+pub async fn execute(
+    exchange: Exchange<'_>,
+    dialect: Dialect,
+    body: Body,
+    read: impl FnOnce(&str) -> Result<Operation, Error>,
+) -> Result<Reply, Error> {
+    if exchange.version()?.is_some_and(|version| version != dialect) {
+        let problem = "This path is not in the version that A2A-Version names";
+        return Err(Error::VersionNotSupported(problem.into()));
     }
-    exchange.version()?;
     let body = exchange.read(body).await?;
     let body = if body.is_empty() { "{}" } else { json::well_formed(&body)? };
-    let operation = resource.operation(exchange, body)?;
+    let operation = read(body)?;
 
     let (in_body, in_query): (Routing, Routing) =
         (parse(body)?, convert(Value::from(exchange.query()))?);
-    let route = format!("{method} {}", exchange.head.uri.path());
-    let tenant = in_body.tenant().or(in_query.tenant());
-    Ok(match exchange.execute(&route, Dialect::V1_0, tenant, operation).await? {
-        Reply::Task(task, _) if matches!(resource, Resource::Send) => {
-            exchange.json(&StreamResponse::Task(task))
-        }
-        Reply::Task(task, _) => exchange.json(&task),
-        Reply::Message(message) => exchange.json(&StreamResponse::Message(message)),
-        Reply::Tasks(page) => exchange.json(&page),
-        Reply::PushConfig(config) => exchange.json(&config),
-        Reply::PushConfigs(page) => exchange.json(&page),
-        Reply::Done => exchange.json(&json!({})),
-        Reply::Card(card) => exchange.json(&card),
-        Reply::Stream(events, _) => sse::respond(events, |item, frames| match item {
-            Ok(item) => frames.event(item.seq, &item.response),
-            Err(error) => frames.error(&status(&error, error.codes().http)),
-        }),
-    })
+    let route = format!("{} {}", exchange.head.method, exchange.head.uri.path());
+    exchange.execute(&route, dialect, in_body.tenant().or(in_query.tenant()), operation).await
 }
 
 pub fn no_such_path() -> Error {
@@ -140,14 +182,6 @@ pub fn no_such_path() -> Error {
 
 pub fn refuse(exchange: Exchange<'_>, error: &Error) -> Response {
     exchange.failure(error, &status(error, error.codes().http))
-}
-
-fn wrong_method(exchange: Exchange<'_>, allowed: &'static str) -> Response {
-    let error = Error::InvalidRequest(format!("this path takes {allowed}"));
-    let mut response = exchange.json(&status(&error, 405));
-    *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
-    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-    response
 }
 
 /// An error as a `google.rpc.Status`.

@@ -24,6 +24,13 @@ const PING_EVERY: Duration = Duration::from_secs(2);
 /// Events that are ready together leave in one write, up to about this size.
 const WRITE_BYTES: usize = 64 << 10;
 
+const HEADERS: [(&str, &str); 3] = [
+    ("content-type", "text/event-stream"),
+    ("cache-control", "no-cache"),
+    // Tells nginx not to hold events back.
+    ("x-accel-buffering", "no"),
+];
+
 /// The frames of one write.
 pub struct Frames(Vec<u8>);
 
@@ -35,6 +42,14 @@ impl Frames {
         self.0.extend_from_slice(b"data: ");
         json::write(&mut self.0, data);
         self.0.extend_from_slice(b"\n\n");
+    }
+
+    /// Several frames for one event. Only the last has its id, so that a client that resumes from
+    /// there has seen them all.
+    pub fn events(&mut self, id: Option<u64>, data: impl ExactSizeIterator<Item: Serialize>) {
+        for (still_to_come, data) in (0..data.len()).rev().zip(data) {
+            self.event(id.filter(|_| still_to_come == 0), &data);
+        }
     }
 
     pub fn error(&mut self, data: &impl Serialize) {
@@ -61,11 +76,12 @@ pub fn respond(
         }
         Some((Ok::<_, Infallible>(frames.0), (events, write)))
     });
-    let headers = [
-        ("content-type", "text/event-stream"),
-        ("cache-control", "no-cache"),
-        // Tells nginx not to hold events back.
-        ("x-accel-buffering", "no"),
-    ];
-    (headers, Body::from_stream(writes)).into_response()
+    (HEADERS, Body::from_stream(writes)).into_response()
+}
+
+/// A stream of one frame.
+pub fn single(data: &impl Serialize) -> Response {
+    let mut frames = Frames(Vec::new());
+    frames.event(None, data);
+    (HEADERS, frames.0).into_response()
 }

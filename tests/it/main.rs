@@ -3,6 +3,7 @@
 //! Each test is named for the rule that it holds, and starts its own server and database.
 
 mod cards;
+mod dialects;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod store;

@@ -177,7 +177,7 @@ async def test_each_refusal_carries_its_code(transport, client, streamer):
     refusals = [
         (-32001, 404, lambda: client.get_task(TaskQueryParams(id="missing"))),
         (-32001, 404, lambda: send(streamer, "hi", task_id="missing")),
-        (-32002, 409, lambda: client.cancel_task(TaskIdParams(id=done.id))),
+        (-32002, 400, lambda: client.cancel_task(TaskIdParams(id=done.id))),
         (-32004, 400, lambda: send(client, "again", task_id=done.id)),
     ]
     for code, status, call in refusals:

@@ -3,6 +3,7 @@
 Its `health_check()` is left out: it wants the word "healthy", where its own documents say "ok".
 """
 
+import httpx
 import pytest
 from openstackai.a2a.client import A2AClient, A2AClientError, RemoteAgent
 from openstackai.a2a.protocol import A2AMessage, A2ATask, TaskStatus
@@ -45,13 +46,18 @@ def test_a_task_that_ends_badly_says_why(client, text):
     assert response.error
 
 
-def test_the_next_message_in_a_session_answers_its_question(server):
+def test_a_question_is_pending_until_a_task_of_its_id_answers(client):
+    question = client.send("ask")
+    assert (question.status, question.content) == (TaskStatus.PENDING, "What is your name?")
+    answer = client.submit_task(A2ATask.from_text("Ada", id=question.task_id))
+    assert (answer.task_id, answer.content) == (question.task_id, "Hello, Ada")
+
+
+def test_a_remote_agents_session_is_one_context(server):
     agent = RemoteAgent(server.url)
-    agent.start_session()
-    question = agent.run("ask")
-    assert (question.is_success, question.output) == (False, "What is your name?")
-    answer = agent.run("Ada")
-    assert (answer.is_success, answer.output) == (True, "Hello, Ada")
+    session = agent.start_session()
+    assert [agent.run(text).output for text in ("one", "two")] == ["one", "two"]
+    assert httpx.get(f"{server.url}/tasks", params={"contextId": session}).json()["totalSize"] == 2
 
 
 def test_a_refusal_raises_the_clients_error_with_the_reason(client):

@@ -1,0 +1,107 @@
+//! The dialects that came before A2A 1.0, and the routes that some SDKs add to it.
+//!
+//! Each one translates its requests into the same operations, and the replies back. This module
+//! decides which of them a request is in. docs/protocols.md has that table, and the mappings.
+
+mod hook;
+mod note;
+mod part;
+mod plain;
+mod refusal;
+mod rpc;
+mod tenants;
+#[cfg(test)]
+mod tests;
+mod toolnexus;
+mod twins;
+pub mod v0_1;
+pub mod v0_3;
+mod words;
+
+use axum::{body::Body, http::Method, response::Response};
+use serde_json::json;
+
+use super::{Exchange, card, jsonrpc::Rpc, rest};
+use crate::{
+    model::{AgentCard, Dialect, Error},
+    service::Reply,
+};
+
+/// Answers a JSON-RPC call.
+///
+/// The specification reads a call with no version as 0.3, but much else arrives that way. So such a
+/// call is judged by its method, then by its body, and last by how its task was created.
+pub async fn call(rpc: Rpc<'_>) -> Result<Response, Error> {
+    match rpc.exchange.version()? {
+        Some(Dialect::V0_3) => Ok(v0_3::respond(rpc, v0_3::execute(rpc).await)),
+        Some(Dialect::V0_1) => Ok(v0_1::respond(rpc, v0_1::execute(rpc).await)),
+        None if rpc.exchange.transport.older_dialects => call_unversioned(rpc).await,
+        _ => rpc.answer().await,
+    }
+}
+
+async fn call_unversioned(rpc: Rpc<'_>) -> Result<Response, Error> {
+    Ok(match rpc.method {
+        "SendMessage" if toolnexus::is_sender(rpc) => toolnexus::send(rpc).await?,
+        "GetTask" | "CancelTask" => match rpc.execute(Dialect::V1_0, rpc.operation()?).await? {
+            Reply::Task(task, made) if made.dialect != Dialect::V1_0 => {
+                toolnexus::respond(rpc, task)
+            }
+            reply => rpc.respond(reply),
+        },
+        method if v0_1::OWN_METHODS.contains(&method) => {
+            v0_1::respond(rpc, v0_1::execute(rpc).await)
+        }
+        // What is left of 0.1 is in 0.3 too, with the same parameters.
+        method if method.contains('/') => match v0_3::execute(rpc).await {
+            Ok(reply) if !method.starts_with("message/") && made_in(Dialect::V0_1, &reply) => {
+                v0_1::respond(rpc, Ok(reply))
+            }
+            outcome => v0_3::respond(rpc, outcome),
+        },
+        _ => rpc.answer().await?,
+    })
+}
+
+/// Answers a request that is not JSON-RPC. What no other dialect claims goes to REST 1.0.
+pub async fn serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Response, Error> {
+    let is_read = matches!(exchange.head.method, Method::GET | Method::HEAD);
+    let is_plain = |method| exchange.head.method == method && exchange.version() == Ok(None);
+    match path {
+        [".well-known", "agent-card.json"] if is_read => well_known_card(exchange).await,
+        ["v1", "agent-card"] if is_read => card::serve(exchange, |card| json!(card)).await,
+        ["v1", "tenants", tenant, path @ ..] if exchange.tenant.is_none() => {
+            tenants::serve(Exchange { tenant: Some(tenant), ..exchange }, path, body).await
+        }
+        _ if !exchange.transport.older_dialects => rest::serve(exchange, path, body).await,
+
+        ["v1", path @ ..] => Ok(v0_3::rest::serve(exchange, path, body).await),
+        [".well-known", "agent.json"] if is_read => card::serve(exchange, v0_1::card).await,
+        [] | [".well-known", "agent-card"] if is_read => card::serve(exchange, plain::card).await,
+        ["task" | "tasks"] if is_plain(Method::POST) => Ok(plain::send(exchange, body).await),
+        ["tasks", _] if is_plain(Method::GET) => plain::get(exchange, path, body).await,
+        _ => rest::serve(exchange, path, body).await,
+    }
+}
+
+/// Both 1.0 and 0.3 look for the card at this path.
+async fn well_known_card(exchange: Exchange<'_>) -> Result<Response, Error> {
+    let is_older = matches!(exchange.version(), Ok(None | Some(Dialect::V0_3 | Dialect::V0_1)));
+    if is_older && exchange.transport.older_dialects {
+        card::serve(exchange, v0_3::hybrid_card).await
+    } else {
+        card::serve(exchange, |card| json!(card)).await
+    }
+}
+
+/// Whether a reply is about a task that was created in `dialect`.
+fn made_in(dialect: Dialect, reply: &Reply) -> bool {
+    matches!(reply, Reply::Task(_, made) | Reply::Stream(_, made) if made.dialect == dialect)
+}
+
+/// The one address that a card had before 1.0.
+fn json_rpc_url(card: &AgentCard) -> &str {
+    let mut interfaces = card.supported_interfaces.iter();
+    let interface = interfaces.find(|interface| interface.protocol_binding == "JSONRPC");
+    &interface.expect("every tenant is served over JSON-RPC").url
+}

@@ -1,0 +1,193 @@
+//! The plain endpoints, as openstackai has them: a conversation of text goes in, and text comes out.
+
+use axum::{body::Body, response::Response};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{json_rpc_url, note, refusal, words::State};
+use crate::{
+    model::{
+        AgentCard, Alias, Content, ContextId, Dialect, Error, Message, MessageId, Metadata, Part,
+        Role, SendMessage, Task, TaskId, TaskState, json,
+    },
+    service::{Operation, Reply, Sending},
+    transport::{
+        Exchange,
+        json::parse,
+        rest::{self, Resource},
+    },
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an object")]
+pub struct Request {
+    /// The last is the request, and the others came before it.
+    #[serde(deserialize_with = "json::nullable")]
+    messages: Vec<Turn>,
+    /// The task whose question this answers.
+    #[serde(deserialize_with = "json::non_empty")]
+    task_id: Option<TaskId>,
+    /// The client's own name for the task, as in 0.1.
+    #[serde(deserialize_with = "json::non_empty")]
+    id: Option<Alias>,
+    #[serde(deserialize_with = "json::non_empty")]
+    session_id: Option<ContextId>,
+    #[serde(deserialize_with = "json::nullable")]
+    context: Metadata,
+    #[serde(deserialize_with = "json::nullable")]
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a message")]
+struct Turn {
+    content: String,
+    #[serde(default, deserialize_with = "json::non_empty")]
+    role: Option<String>,
+    #[serde(default, deserialize_with = "json::non_empty")]
+    id: Option<MessageId>,
+    #[serde(default, deserialize_with = "json::non_empty")]
+    content_type: Option<String>,
+    #[serde(default, deserialize_with = "json::nullable")]
+    metadata: Metadata,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    task_id: TaskId,
+    session_id: ContextId,
+    status: &'static str,
+    content: String,
+    /// The content again, where the published client looks for it.
+    messages: [Value; 1],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    metadata: Metadata,
+}
+
+pub fn card(card: AgentCard) -> Value {
+    json!({
+        "name": card.name,
+        "description": card.description,
+        "url": json_rpc_url(&card),
+        "version": card.version,
+        "skills": card.skills.iter().map(|skill| &skill.id).collect::<Vec<_>>(),
+    })
+}
+
+pub async fn send(exchange: Exchange<'_>, body: Body) -> Response {
+    const FIELDS: &[(&str, &str)] = &[
+        ("message.contextId", "session_id"),
+        ("message.taskId", "task_id"),
+        ("message.messageId", "messages.id"),
+        ("message.", "messages."),
+    ];
+    let read = |body: &str| Ok(Operation::Send(Box::new(parse::<Request>(body)?.try_into()?)));
+    match rest::execute(exchange, Dialect::Plain, body, read).await {
+        Ok(Reply::Task(task, _)) => exchange.json(&Summary::from(task)),
+        Ok(_) => unreachable!("a send that needs a task gets one"),
+        Err(error) => {
+            let error = refusal::rename_field(error, FIELDS);
+            exchange.failure(&error, &json!({ "error": error.to_string() }))
+        }
+    }
+}
+
+/// REST 1.0 has this path too, and answers for every task that was not created here.
+pub async fn get(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Response, Error> {
+    let Some(resource @ Resource::Task(_)) = Resource::at(path) else {
+        return rest::serve(exchange, path, body).await;
+    };
+    let read = |body: &str| resource.operation(exchange, body);
+    Ok(match rest::execute(exchange, Dialect::V1_0, body, read).await? {
+        Reply::Task(task, made) if made.dialect == Dialect::Plain => {
+            exchange.json(&Summary::from(task))
+        }
+        reply => resource.respond(exchange, reply),
+    })
+}
+
+impl TryFrom<Request> for Sending {
+    type Error = Error;
+
+    fn try_from(request: Request) -> Result<Self, Error> {
+        let Request { messages, task_id, id, session_id, context, mut metadata } = request;
+        let mut preamble: Vec<_> = messages.into_iter().map(Message::from).collect();
+        let last =
+            preamble.pop().ok_or(Error::invalid("messages", "needs at least one message"))?;
+        let message = Message { task_id, context_id: session_id, ..last };
+        metadata.extend(context);
+        let request = SendMessage { metadata, ..message.into() };
+        Ok(Self { request, preamble, alias: id, needs_task: true })
+    }
+}
+
+impl From<Turn> for Message {
+    fn from(Turn { content, role, id, content_type, mut metadata }: Turn) -> Self {
+        let role = match role.as_deref() {
+            None | Some("user") => Role::User,
+            Some("agent" | "assistant") => Role::Agent,
+            other => {
+                note::ROLE.put(&mut metadata, other);
+                Role::User
+            }
+        };
+        let media_type = content_type.filter(|media_type| media_type != "text/plain");
+        let message = Self::new(role, vec![Part { media_type, ..Part::text(content) }]);
+        Self { message_id: id.unwrap_or(message.message_id), metadata, ..message }
+    }
+}
+
+impl From<Task> for Summary {
+    fn from(Task { id, context_id, status, artifacts, mut metadata, .. }: Task) -> Self {
+        let (word, is_exact) = match status.state {
+            TaskState::Submitted => ("pending", true),
+            TaskState::InputRequired | TaskState::AuthRequired => ("pending", false),
+            TaskState::Working => ("running", true),
+            TaskState::Completed => ("completed", true),
+            TaskState::Failed => ("failed", true),
+            TaskState::Rejected => ("failed", false),
+            TaskState::Canceled => ("cancelled", true),
+        };
+        note::STATE.put(&mut metadata, (!is_exact).then_some(State(status.state)));
+
+        let said = status.message.map(|message| join(&message.parts, "\n")).unwrap_or_default();
+        let error = (word == "failed").then(|| said.clone());
+        let content = if status.state.is_interrupted() || artifacts.is_empty() {
+            said
+        } else {
+            // An artifact's parts are often the chunks of one text.
+            let texts: Vec<_> =
+                artifacts.iter().map(|artifact| join(&artifact.parts, "")).collect();
+            texts.join("\n")
+        };
+        let messages = [json!({ "role": "agent", "content": content })];
+        Self {
+            task_id: id,
+            session_id: context_id,
+            status: word,
+            content,
+            messages,
+            error,
+            metadata,
+        }
+    }
+}
+
+/// Parts as one text. Two text parts have `glue` between them, and any other has its own line.
+fn join(parts: &[Part], glue: &str) -> String {
+    let both_text = |a: &Part, b: &Part| a.as_text().and(b.as_text()).is_some();
+    let line = |run: &[Part]| run.iter().map(spell).collect::<Vec<_>>().join(glue);
+    parts.chunk_by(both_text).map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn spell(part: &Part) -> String {
+    match &part.content {
+        Content::Text(text) | Content::Url(text) => text.clone(),
+        Content::Data(data) => data.to_string(),
+        Content::Raw(bytes) => {
+            format!("data:{};base64,{}", part.effective_media_type(), BASE64_STANDARD.encode(bytes))
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The calling style of toolnexus: the method names of 1.0, the bodies of 0.3, and no version.
+//!
+//! Such a client knows only tasks, and polls until one is completed, failed or canceled. So it is
+//! told of a direct reply as a completed task, and of a rejection as a failure. Errors keep the
+//! shape of 1.0, whose `code` and `message` are all that it reads.
+
+use axum::response::Response;
+use serde::Deserialize;
+
+use super::{
+    v0_3,
+    words::{Role, nearest_state},
+};
+use crate::{
+    model::{Dialect, Error, Task, TaskState},
+    service::{Operation, Reply, Sending},
+    transport::jsonrpc::Rpc,
+};
+
+/// Whether a `SendMessage` holds a 0.3 message: no other has its role in lower case.
+pub fn is_sender(rpc: Rpc<'_>) -> bool {
+    #[derive(Deserialize)]
+    struct Params {
+        message: Message,
+    }
+
+    #[derive(Deserialize)]
+    struct Message {
+        role: Option<Role>,
+    }
+
+    serde_json::from_str(rpc.params).is_ok_and(|Params { message }| message.role.is_some())
+}
+
+pub async fn send(rpc: Rpc<'_>) -> Result<Response, Error> {
+    let request = v0_3::read_send(rpc)?;
+    let sending = Sending { request, preamble: Vec::new(), alias: None, needs_task: true };
+    match rpc.execute(Dialect::V0_3, Operation::Send(sending.into())).await? {
+        Reply::Task(task, _) => Ok(respond(rpc, task)),
+        _ => unreachable!("a send that needs a task gets one"),
+    }
+}
+
+pub fn respond(rpc: Rpc<'_>, mut task: Task) -> Response {
+    if task.status.state == TaskState::Rejected {
+        task.status.state = nearest_state(task.status.state, &mut task.metadata);
+    }
+    rpc.result(v0_3::Task::from(task))
+}
