@@ -1,0 +1,265 @@
+//! The rules of the conformance suite that are about push configs.
+
+use std::{slice::from_ref, sync::Arc, time::Duration};
+
+use futures_util::future::{try_join, try_join_all};
+
+use super::{ConfigRow, Destination, Phase, Progress, Queue, Registration, Release, Ticket};
+use crate::{
+    model::{Dialect, NodeId},
+    store::{
+        Result, Store, TaskRow,
+        Written::Stale,
+        conformance::{append, at, creation, new_owner, put, with},
+    },
+};
+
+pub async fn run(store: &dyn Store) -> Result<()> {
+    assert_eq!(store.any_config().await?, None);
+    configs_read_back_by_id_until_they_are_deleted(store).await?;
+    the_cap_holds_against_rivals_and_spares_a_replacement(store).await?;
+    a_rider_commits_with_its_write_or_not_at_all(store).await?;
+    a_claim_takes_each_destinations_longest_due_once(store).await?;
+    only_an_event_wakes_an_idle_config_and_none_a_stopped_one(store).await?;
+    a_release_keeps_its_progress_and_its_due_time(store).await?;
+    a_release_needs_the_node_and_the_ticket(store).await?;
+    no_race_leaves_a_config_idle_behind_its_task(store).await?;
+    only_stray_claims_are_voided(store).await
+}
+
+const LATER: i64 = 1_000_000;
+
+fn registration(id: &str, cursor: u64) -> Registration {
+    let sealed = [&[0, 255], id.as_bytes()].concat();
+    Registration { id: id.into(), host: "host".into(), dialect: Dialect::V0_1, sealed, cursor }
+}
+
+fn destination(task: &TaskRow, host: &str) -> Destination {
+    Destination { tenant: task.owner.tenant.clone(), host: host.into() }
+}
+
+fn stored(task: &TaskRow, config: Registration) -> ConfigRow {
+    let Registration { id, host, dialect, sealed, cursor } = config;
+    let (destination, progress) =
+        (destination(task, &host), Progress { cursor, ..Progress::default() });
+    ConfigRow { task_id: task.id.clone(), id, destination, dialect, sealed, progress }
+}
+
+/// The queues of the task's tenant.
+async fn queues(store: &dyn Store, task: &TaskRow, now: i64) -> Result<Vec<Queue>> {
+    let mut queues = store.queues(Some(&destination(task, "")), 9, 9, at(now)).await?;
+    queues.retain(|queue| queue.destination.tenant == task.owner.tenant);
+    Ok(queues)
+}
+
+/// A task of a tenant of its own, with one config, and a node to deliver for it.
+struct Scene<'a> {
+    store: &'a dyn Store,
+    task: TaskRow,
+    node: NodeId,
+}
+
+impl<'a> Scene<'a> {
+    async fn claimed(store: &'a dyn Store) -> Result<Self> {
+        let task = put(store, creation(&new_owner())).await?;
+        store.put_config(&task, &registration("a", 0), 1, at(0)).await?;
+        let scene = Self { store, task, node: NodeId::generate() };
+        assert!(scene.claim(1).await?);
+        Ok(scene)
+    }
+
+    async fn claim(&self, ticket: u64) -> Result<bool> {
+        let wanted = [(destination(&self.task, "host"), 1)];
+        let claimed = self.store.claim_configs(&self.node, Ticket(ticket), &wanted, at(LATER));
+        Ok(!claimed.await?.is_empty())
+    }
+
+    async fn release(&self, ticket: u64, progress: Progress) -> Result<()> {
+        let (task_id, ticket) = (self.task.id.clone(), Ticket(ticket));
+        let release = Release { task_id, id: "a".into(), ticket, progress, due_at: at(50) };
+        self.store.release_configs(&self.node, &[release]).await
+    }
+
+    async fn due_at(&self) -> Result<Option<i64>> {
+        let queues = queues(self.store, &self.task, 0).await?;
+        Ok(queues.first().map(|queue| queue.first.millis() - at(0).millis()))
+    }
+
+    async fn progress(&self) -> Result<Progress> {
+        Ok(self.store.configs(&self.task).await?.remove(0).progress)
+    }
+}
+
+fn up_to(cursor: u64) -> Progress {
+    Progress { cursor, ..Progress::default() }
+}
+
+async fn configs_read_back_by_id_until_they_are_deleted(store: &dyn Store) -> Result<()> {
+    let task = put(store, creation(&new_owner())).await?;
+    let other = put(store, creation(&task.owner)).await?;
+    for id in ["é", "a", "B"] {
+        assert!(store.put_config(&task, &registration(id, 1), 9, at(0)).await?);
+    }
+    let rows = ["B", "a", "é"].map(|id| stored(&task, registration(id, 1)));
+    store.delete_config(&other, &"a".into()).await?;
+    assert_eq!(store.configs(&task).await?, rows);
+    assert_eq!(store.configs(&other).await?, []);
+    assert!(store.any_config().await?.is_some_and(|any| rows.contains(&any)));
+
+    for _ in 0..2 {
+        store.delete_config(&task, &"B".into()).await?;
+        assert_eq!(store.configs(&task).await?, rows[1..]);
+    }
+    Ok(())
+}
+
+async fn the_cap_holds_against_rivals_and_spares_a_replacement(store: &dyn Store) -> Result<()> {
+    let task = put(store, creation(&new_owner())).await?;
+    let add = async |id: &str| store.put_config(&task, &registration(id, 0), 2, at(0)).await;
+    assert!(add("first").await?);
+    let rivals = try_join_all(["a", "b", "c", "d"].map(&add)).await?;
+    assert_eq!(rivals.into_iter().filter(|added| *added).count(), 1);
+    assert!(add("first").await?);
+    store.delete_config(&task, &"first".into()).await?;
+    assert_eq!([add("e").await?, add("f").await?], [true, false]);
+    Ok(())
+}
+
+async fn a_rider_commits_with_its_write_or_not_at_all(store: &dyn Store) -> Result<()> {
+    let riding = |write, id, cursor| {
+        with(write, |write| write.riders.config = Some(Arc::new(registration(id, cursor))))
+    };
+    let first = creation(&new_owner());
+    let task = put(store, riding(first.clone(), "a", 0)).await?;
+    let fenced = with(append(&task), |write| write.row.epoch += 1);
+    for stale in [first, fenced] {
+        assert_eq!(store.commit(&[riding(stale, "never", 0)]).await?, [Stale]);
+    }
+    let task = put(store, riding(append(&task), "b", 1)).await?;
+    let task = put(store, riding(append(&task), "a", 2)).await?;
+
+    let rows = [registration("a", 0), registration("b", 1)].map(|config| stored(&task, config));
+    assert_eq!(store.configs(&task).await?, rows);
+    assert_eq!(queues(store, &task, 1).await?[0].due, 2);
+    assert!(!store.put_config(&task, &registration("c", 0), 2, at(0)).await?, "riders count");
+    Ok(())
+}
+
+async fn a_claim_takes_each_destinations_longest_due_once(store: &dyn Store) -> Result<()> {
+    let task = put(store, creation(&new_owner())).await?;
+    let configs = [("a", "x", 3), ("b", "x", 1), ("c", "x", 2), ("d", "x", 20), ("e", "y", 4)];
+    for (id, host, due_at) in configs.into_iter().chain([("f", "y", 5)]) {
+        let config = Registration { host: host.into(), ..registration(id, 0) };
+        store.put_config(&task, &config, 9, at(due_at)).await?;
+    }
+    let [start, x, y] = ["", "x", "y"].map(|host| destination(&task, host));
+    let first = Queue { destination: x.clone(), first: at(1), next: Some(at(20)), due: 2 };
+    let second = Queue { destination: y.clone(), first: at(4), next: None, due: 2 };
+    assert_eq!(store.queues(Some(&start), 1, 2, at(10)).await?, from_ref(&first));
+    assert_eq!(store.queues(Some(&x), 1, 9, at(10)).await?, from_ref(&second));
+    assert!(
+        store
+            .queues(None, 999, 2, at(10))
+            .await?
+            .windows(2)
+            .any(|pair| { (&pair[0], &pair[1]) == (&first, &second) })
+    );
+
+    let wanted = [(x, 2), (y, 1)];
+    for expected in [&["b", "c", "e"][..], &["a", "f"], &[]] {
+        let claimed = store.claim_configs(&NodeId::generate(), Ticket(1), &wanted, at(10)).await?;
+        let mut ids: Vec<_> = claimed.iter().map(|config| config.id.as_str()).collect();
+        ids.sort_unstable();
+        assert_eq!(ids, expected);
+    }
+    assert_eq!(queues(store, &task, 10).await?, [Queue { first: at(20), due: 0, ..first }]);
+    Ok(())
+}
+
+async fn only_an_event_wakes_an_idle_config_and_none_a_stopped_one(
+    store: &dyn Store,
+) -> Result<()> {
+    let scene = Scene::claimed(store).await?;
+    scene.release(1, up_to(1)).await?;
+    let task = put(store, with(append(&scene.task), |write| write.row.seq -= 1)).await?;
+    assert_eq!(scene.due_at().await?, None);
+    let mut task = put(store, with(append(&task), |write| write.row.updated_at = at(7))).await?;
+    assert_eq!(scene.due_at().await?, Some(7));
+
+    for phase in [Phase::Gone, Phase::GivenUp] {
+        assert!(scene.claim(2).await?);
+        scene.release(2, Progress { phase, ..up_to(1) }).await?;
+        task = put(store, append(&task)).await?;
+        assert_eq!(scene.due_at().await?, None);
+        store.put_config(&task, &registration("a", 9), 1, at(8)).await?;
+        assert_eq!((scene.due_at().await?, scene.progress().await?), (Some(8), up_to(1)));
+    }
+    Ok(())
+}
+
+async fn a_release_keeps_its_progress_and_its_due_time(store: &dyn Store) -> Result<()> {
+    let scene = Scene::claimed(store).await?;
+    let task = put(store, append(&scene.task)).await?;
+    assert_eq!(scene.due_at().await?, None, "a claimed config is in no queue");
+    let progress = Progress {
+        cursor: 1,
+        phase: Phase::FinalOnly,
+        failures: 3,
+        failing_since: Some(at(4)),
+        skipped: 5,
+        last_error: Some("it said \"é\"".into()),
+    };
+    scene.release(1, progress.clone()).await?;
+    put(store, append(&task)).await?;
+    assert_eq!(scene.due_at().await?, Some(50), "an event must not cut a back-off short");
+    assert_eq!(scene.progress().await?, progress);
+    Ok(())
+}
+
+async fn a_release_needs_the_node_and_the_ticket(store: &dyn Store) -> Result<()> {
+    let scene = Scene::claimed(store).await?;
+    let stranger = Scene { store, task: scene.task.clone(), node: NodeId::generate() };
+    stranger.release(1, up_to(1)).await?;
+    scene.release(2, up_to(1)).await?;
+    assert!(!stranger.claim(1).await?);
+
+    store.put_config(&scene.task, &registration("a", 0), 1, at(8)).await?;
+    scene.release(1, up_to(1)).await?;
+    assert_eq!((scene.due_at().await?, scene.progress().await?), (Some(8), up_to(0)));
+    Ok(())
+}
+
+async fn no_race_leaves_a_config_idle_behind_its_task(store: &dyn Store) -> Result<()> {
+    let scene = Scene::claimed(store).await?;
+    let mut task = scene.task.clone();
+    for _ in 0..200 {
+        (task, ()) = try_join(put(store, append(&task)), scene.release(1, up_to(task.seq))).await?;
+        assert!(scene.claim(1).await?, "event {} would never be delivered", task.seq);
+    }
+    Ok(())
+}
+
+async fn only_stray_claims_are_voided(store: &dyn Store) -> Result<()> {
+    let (alive, dead) = (Scene::claimed(store).await?, Scene::claimed(store).await?);
+    let retired = Scene::claimed(store).await?;
+    for (scene, seconds) in [(&alive, 60), (&dead, 0), (&retired, 60)] {
+        store.heartbeat(&scene.node, Duration::from_secs(seconds)).await?;
+    }
+    store.retire(&retired.node, at(7)).await?;
+    store.recover(&alive.node, at(7)).await?;
+
+    store.void_stray_claims(&alive.node, &[Ticket(1)]).await?;
+    for (scene, due_at) in [(&alive, None), (&dead, Some(0)), (&retired, Some(0))] {
+        assert_eq!(scene.due_at().await?, due_at);
+    }
+    dead.release(1, up_to(1)).await?;
+    assert_eq!(dead.progress().await?, up_to(0), "a voided claim is fenced");
+
+    if store.hints().is_some() {
+        store.void_stray_claims(&NodeId::generate(), &[]).await?;
+        assert_eq!(alive.due_at().await?, None, "a living node keeps its claims");
+    }
+    store.void_stray_claims(&alive.node, &[Ticket(2)]).await?;
+    assert_eq!(alive.due_at().await?, Some(0));
+    store.retire(&alive.node, at(7)).await
+}

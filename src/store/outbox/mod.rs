@@ -1,0 +1,87 @@
+//! The part of a store that keeps push configs.
+//!
+//! A config is a cursor into its task's log, so no event is stored twice. It is *idle* while it
+//! has nothing to deliver, *due* from some time on, or *claimed* by the node that delivers for it.
+
+pub(super) mod conformance;
+mod rows;
+pub(super) mod sql;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+
+pub use rows::{ConfigRow, Destination, Phase, Progress, Queue, Registration, Release, Ticket};
+
+use super::{Result, TaskRow};
+use crate::model::{ConfigId, NodeId, Timestamp};
+
+/// The push configs of a [`Store`](super::Store).
+///
+/// One rule reaches into [`commit`](super::Store::commit): a write that adds an event makes the
+/// task's idle configs due at [`TaskRow::updated_at`], unless they [have stopped](Phase::has_stopped).
+/// However a commit and a [`release_configs`](Self::release_configs) interleave, no config may be
+/// left idle behind its task.
+#[async_trait]
+pub trait Outbox: Send + Sync + 'static {
+    /// Adds a config to a task, due at `now`. Returns false, and adds nothing, if the task already
+    /// has `most` others.
+    ///
+    /// One that replaces a config of its id starts afresh and voids any claim, but keeps the lower
+    /// of the two cursors and the count of skipped events.
+    async fn put_config(
+        &self,
+        task: &TaskRow,
+        config: &Registration,
+        most: usize,
+        now: Timestamp,
+    ) -> Result<bool>;
+
+    /// All the configs of a task, by id.
+    async fn configs(&self, task: &TaskRow) -> Result<Vec<ConfigRow>>;
+
+    /// Deletes a config, if it exists.
+    async fn delete_config(&self, task: &TaskRow, id: &ConfigId) -> Result<()>;
+
+    /// Any one config, to try the secret key on.
+    async fn any_config(&self) -> Result<Option<ConfigRow>>;
+
+    /// The first `limit` destinations above `after` that have an unclaimed config with a due time,
+    /// in order. Due configs are counted only up to `most`.
+    async fn queues(
+        &self,
+        after: Option<&Destination>,
+        limit: usize,
+        most: usize,
+        now: Timestamp,
+    ) -> Result<Vec<Queue>>;
+
+    /// Gives `node`, under `ticket`, up to the wanted number of each destination's configs: those
+    /// that have been due longest.
+    async fn claim_configs(
+        &self,
+        node: &NodeId,
+        ticket: Ticket,
+        wanted: &[(Destination, usize)],
+        now: Timestamp,
+    ) -> Result<Vec<ConfigRow>>;
+
+    /// Saves the progress of configs and ends their claims. A release is ignored unless `node`
+    /// still holds its config under its ticket.
+    async fn release_configs(&self, node: &NodeId, releases: &[Release]) -> Result<()>;
+
+    /// Ends the claims that nobody will release, which leaves their configs due: the claims of
+    /// nodes that have retired or were recovered, and those of `node` whose ticket is not `in_use`.
+    async fn void_stray_claims(&self, node: &NodeId, in_use: &[Ticket]) -> Result<()>;
+
+    /// Resolves once a commit through this store may have made a config due, even if that was
+    /// before the call. It has one caller at a time, and only makes deliveries prompt.
+    async fn config_woken(&self) {
+        std::future::pending().await
+    }
+
+    /// Where to keep a generated secret key. With `None`, the operator must give one.
+    fn key_file(&self) -> Option<PathBuf> {
+        None
+    }
+}
