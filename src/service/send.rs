@@ -11,6 +11,7 @@ use crate::{
         AgentCard, Alias, ContextId, Error, Message, Role, SendMessage, Task, TaskId, Timestamp,
         limits,
     },
+    push::Checked,
     store::{Digest, Riders, TaskRow},
     supervisor::{Feed, NewTask, Refusal, until_unraced},
     task::{Answer, Origin, Request, View},
@@ -22,7 +23,8 @@ struct Delivery {
     request: Request,
     preamble: Vec<Message>,
     alias: Option<Alias>,
-    riders: Riders,
+    receipt: Option<Digest>,
+    webhook: Option<Checked>,
     blocking: bool,
     needs_task: bool,
 }
@@ -79,32 +81,24 @@ impl Service {
         let Sending { request, preamble, alias, needs_task } = sending;
         let SendMessage { message, configuration, metadata } = request;
         let history = history_length("configuration.historyLength", configuration.history_length)?;
-        if configuration.task_push_notification_config.is_some() {
-            return Err(Error::PushNotSupported);
-        }
+        let webhook = configuration.task_push_notification_config;
+        let webhook = webhook.map(|config| self.check_inline(call, config)).transpose()?;
 
         let deduplicate = call.tenant.agent.deduplicates() && alias.is_none();
         let receipt = deduplicate.then(|| resend::digest(&call.owner, &message, &metadata));
         let request = call.request(metadata, configuration.accepted_output_modes);
-        let delivery = Delivery {
-            message,
-            request,
-            preamble,
-            alias,
-            riders: Riders { receipt },
-            blocking,
-            needs_task,
-        };
+        let delivery =
+            Delivery { message, request, preamble, alias, receipt, webhook, blocking, needs_task };
 
         let _only_copy = self.resends.take_turn(receipt).await;
         let accepted = until_unraced(|_| async {
-            if let Some(first) = self.rejoin(call, receipt).await? {
+            if let Some(first) = self.rejoin(call, &delivery).await? {
                 return Ok(first);
             }
             match self.deliver(call, &delivery).await {
                 // An answer is refused if its twin has just got in through another node.
                 Err(refusal @ Refusal::Error(Error::Unsupported(_))) => {
-                    self.rejoin(call, receipt).await?.ok_or(refusal)
+                    self.rejoin(call, &delivery).await?.ok_or(refusal)
                 }
                 result => result,
             }
@@ -116,10 +110,14 @@ impl Service {
     async fn rejoin(
         &self,
         call: &Call<'_>,
-        receipt: Option<Digest>,
+        delivery: &Delivery,
     ) -> Result<Option<Accepted>, Error> {
-        let Some(id) = self.resends.first_task(receipt).await? else { return Ok(None) };
+        let Some(id) = self.resends.first_task(delivery.receipt).await? else { return Ok(None) };
         let row = self.store().find(&call.owner, &id).await?.ok_or(Error::TaskNotFound)?;
+        // A config is no part of what makes a resend, so this one may be new.
+        if let Some(webhook) = &delivery.webhook {
+            Box::pin(self.push.create(&row, webhook)).await?;
+        }
         let (view, feed) = self.supervisor.follow(&row).await?;
         Ok(Some(Accepted::Task(view, feed, Provenance::of(&row))))
     }
@@ -144,7 +142,12 @@ impl Service {
         }
         let message = addressed(&delivery.message, &row.id, &row.context_id);
         let answer = Answer { message, request: delivery.request.clone() };
-        let (view, feed) = self.supervisor.answer(row, answer, delivery.riders.clone()).await?;
+        let config = match &delivery.webhook {
+            Some(webhook) => self.push.change(row, webhook).await?,
+            None => None,
+        };
+        let riders = Riders { receipt: delivery.receipt, config };
+        let (view, feed) = self.supervisor.answer(row, answer, riders).await?;
         Ok(Accepted::Task(view, feed, Provenance::of(row)))
     }
 
@@ -155,7 +158,8 @@ impl Service {
         delivery: &Delivery,
         predecessor: Option<TaskRow>,
     ) -> Result<Accepted, Refusal> {
-        let Delivery { message, request, preamble, alias, riders, blocking, needs_task } = delivery;
+        let Delivery { message, request, preamble, alias, receipt, webhook, blocking, needs_task } =
+            delivery;
         let (inherited, former_alias) = predecessor.map(|row| (row.context_id, row.alias)).unzip();
         let context_id =
             message.context_id.clone().or(inherited).unwrap_or_else(ContextId::generate);
@@ -185,6 +189,8 @@ impl Service {
             Some((former, generation)) if Some(&former) == alias.as_ref() => generation + 1,
             _ => 0,
         };
+        let seal = |webhook| self.push.for_new_task(&call.owner.tenant, &id, webhook);
+        let riders = Riders { receipt: *receipt, config: webhook.as_ref().map(seal) };
         let task = NewTask {
             id,
             context_id,
@@ -193,7 +199,7 @@ impl Service {
             dialect: call.dialect,
             alias: alias.clone().map(|alias| (alias, generation)),
             origin: Arc::new(origin),
-            riders: riders.clone(),
+            riders,
             head_start: *blocking,
             reply,
         };
