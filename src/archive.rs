@@ -57,15 +57,7 @@ impl Archive {
         context_id: &ContextId,
         seq: u64,
     ) -> Result<Vec<Event>> {
-        let mut events = Vec::new();
-        for record in self.0.tail(id, seq, TAIL_BYTES).await? {
-            let mut entries = decode(id, &record)?;
-            entries.retain(Entry::is_event);
-            let numbers = (record.seq + 1).saturating_sub(entries.len() as u64)..;
-            let unseen = entries.into_iter().zip(numbers).filter(|(_, number)| *number > seq);
-            events.extend(unseen.filter_map(|(entry, seq)| Event::of(entry, seq, id, context_id)));
-        }
-        Ok(events)
+        events_after(id, context_id, &self.0.tail(id, seq, TAIL_BYTES).await?, seq)
     }
 
     pub async fn page(
@@ -154,6 +146,24 @@ impl Archive {
         }
         tokio::task::spawn_blocking(work).await.map_err(StoreError::unavailable)?
     }
+}
+
+/// The events in `records` after number `seq`.
+pub fn events_after<'a>(
+    id: &TaskId,
+    context_id: &ContextId,
+    records: impl IntoIterator<Item = &'a Record>,
+    seq: u64,
+) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    for record in records {
+        let mut entries = decode(id, record)?;
+        entries.retain(Entry::is_event);
+        let numbers = (record.seq + 1).saturating_sub(entries.len() as u64)..;
+        let unseen = entries.into_iter().zip(numbers).filter(|(_, number)| *number > seq);
+        events.extend(unseen.filter_map(|(entry, seq)| Event::of(entry, seq, id, context_id)));
+    }
+    Ok(events)
 }
 
 type Entries<'a> = &'a mut dyn Iterator<Item = Result<Entry>>;

@@ -20,6 +20,7 @@
 //! - [`agent`] is what an agent's author writes against: steps, questions, timers and output.
 //! - [`Server`] runs agents, on its own or inside your axum app.
 //! - [`model`] has the protocol's types.
+//! - [`push`] has the settings for webhooks.
 //! - [`store`] has the databases, and the trait for plugging in another.
 
 pub mod agent;
@@ -29,8 +30,10 @@ mod archive;
 #[doc(hidden)]
 pub mod cli;
 pub mod model;
+pub mod push;
 mod server;
 mod service;
+mod signature;
 pub mod store;
 mod supervisor;
 mod task;

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use crate::{
     agent::{Agent, Hosted},
     model::{Error, TenantId},
+    signature::SigningSecret,
 };
 
 /// One customer of a server.
@@ -16,6 +17,7 @@ pub struct Tenant {
     pub(crate) agent: Hosted,
     former_agents: Vec<Hosted>,
     pub(crate) limits: Limits,
+    pub(crate) signing_secrets: Vec<SigningSecret>,
 }
 
 impl Tenant {
@@ -25,7 +27,13 @@ impl Tenant {
     /// A tenant whose tasks `agent` does.
     pub fn new(id: impl Into<TenantId>, agent: impl Agent) -> Self {
         let (id, agent) = (id.into(), Hosted::new(agent));
-        Self { id, agent, former_agents: Vec::new(), limits: Limits::default() }
+        Self {
+            id,
+            agent,
+            former_agents: Vec::new(),
+            limits: Limits::default(),
+            signing_secrets: Vec::new(),
+        }
     }
 
     /// Keeps an agent that takes no new tasks, so that the ones it began can finish.
@@ -37,6 +45,13 @@ impl Tenant {
     /// Replaces the default limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Signs the tenant's webhook deliveries. Each secret that is added signs them, so that
+    /// receivers can move from one to the next.
+    pub fn signing_secret(mut self, secret: SigningSecret) -> Self {
+        self.signing_secrets.push(secret);
+        self
     }
 
     /// The tenant's id.

@@ -20,6 +20,7 @@ CREATE TABLE tasks (
     bytes            bigint NOT NULL,
     outline_bytes    bigint NOT NULL,
     crashes          bigint NOT NULL,
+    push_configs     bigint NOT NULL DEFAULT 0,  -- how many it has; kept by a trigger
     node             text COLLATE "C",  -- set while a node runs the task
     due_at           bigint             -- set while it is queued, or waits for a deadline
 ) WITH (fillfactor = 90);
@@ -66,3 +67,49 @@ CREATE TABLE nodes (
     id         text COLLATE "C" PRIMARY KEY,
     expires_at timestamptz NOT NULL
 );
+
+-- The outbox. Each webhook is a cursor into its task's log, and a due time.
+CREATE TABLE push_configs (
+    task_id       text COLLATE "C" NOT NULL,
+    id            text COLLATE "C" NOT NULL,
+    tenant        text COLLATE "C" NOT NULL,
+    host          text COLLATE "C" NOT NULL,  -- a hash of the host and port
+    dialect       bigint NOT NULL,
+    sealed        bytea  NOT NULL,  -- the URL, token and credentials, encrypted
+    cursor        bigint NOT NULL,  -- the last event that was delivered or passed over
+    phase         text   NOT NULL DEFAULT 'following',
+    failures      bigint NOT NULL DEFAULT 0,
+    failing_since bigint,
+    skipped       bigint NOT NULL DEFAULT 0,
+    last_error    text,
+    due_at        bigint,            -- set while it may have events to deliver
+    node          text COLLATE "C",  -- set while a node delivers them
+    ticket        bigint,            -- which of that node's claims this is
+    PRIMARY KEY (task_id, id)
+);
+
+CREATE INDEX push_configs_claimed ON push_configs (node) WHERE node IS NOT NULL;
+CREATE INDEX push_configs_waiting ON push_configs (tenant, host, due_at)
+    WHERE due_at IS NOT NULL AND node IS NULL;
+CREATE VIEW waiting_configs AS SELECT tenant, host, due_at FROM push_configs
+    WHERE due_at IS NOT NULL AND node IS NULL;
+
+CREATE FUNCTION count_config() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    UPDATE tasks SET push_configs = push_configs + CASE TG_OP WHEN 'INSERT' THEN 1 ELSE -1 END
+        WHERE id = coalesce(new.task_id, old.task_id);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER count_config AFTER INSERT OR DELETE ON push_configs
+    FOR EACH ROW EXECUTE FUNCTION count_config();
+
+-- A trigger takes a snapshot of its own, after the task was locked. The commit's statement would
+-- miss a config that went idle while it waited for that lock.
+CREATE FUNCTION wake_configs() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    UPDATE push_configs SET due_at = new.updated_at
+        WHERE task_id = new.id AND due_at IS NULL AND phase IN ('following', 'final_only');
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER wake_configs AFTER UPDATE OF seq ON tasks
+    FOR EACH ROW WHEN (new.push_configs > 0 AND new.seq > old.seq) EXECUTE FUNCTION wake_configs();

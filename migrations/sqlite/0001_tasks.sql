@@ -19,6 +19,7 @@ CREATE TABLE tasks (
     bytes            INTEGER NOT NULL,
     outline_bytes    INTEGER NOT NULL,
     crashes          INTEGER NOT NULL,
+    push_configs     INTEGER NOT NULL DEFAULT 0,  -- how many it has; kept by triggers
     node             TEXT,    -- set while a node runs the task
     due_at           INTEGER  -- set while it is queued, or waits for a deadline
 ) STRICT;
@@ -72,4 +73,44 @@ END;
 CREATE TRIGGER count_deleted_task AFTER DELETE ON tasks BEGIN
     UPDATE counts SET tasks = tasks - 1
         WHERE tenant = old.tenant AND caller = old.caller AND state = old.state;
+END;
+
+-- The outbox. Each webhook is a cursor into its task's log, and a due time.
+CREATE TABLE push_configs (
+    task_id       TEXT    NOT NULL,
+    id            TEXT    NOT NULL,
+    tenant        TEXT    NOT NULL,
+    host          TEXT    NOT NULL,  -- a hash of the host and port
+    dialect       INTEGER NOT NULL,
+    sealed        BLOB    NOT NULL,  -- the URL, token and credentials, encrypted
+    cursor        INTEGER NOT NULL,  -- the last event that was delivered or passed over
+    phase         TEXT    NOT NULL DEFAULT 'following',
+    failures      INTEGER NOT NULL DEFAULT 0,
+    failing_since INTEGER,
+    skipped       INTEGER NOT NULL DEFAULT 0,
+    last_error    TEXT,
+    due_at        INTEGER,  -- set while it may have events to deliver
+    node          TEXT,     -- set while a node delivers them
+    ticket        INTEGER,  -- which of that node's claims this is
+    UNIQUE (task_id, id)
+) STRICT;
+
+CREATE INDEX push_configs_claimed ON push_configs (node) WHERE node IS NOT NULL;
+CREATE INDEX push_configs_waiting ON push_configs (tenant, host, due_at)
+    WHERE due_at IS NOT NULL AND node IS NULL;
+CREATE VIEW waiting_configs AS SELECT rowid AS row, tenant, host, due_at FROM push_configs
+    WHERE due_at IS NOT NULL AND node IS NULL;
+
+CREATE TRIGGER count_new_config AFTER INSERT ON push_configs BEGIN
+    UPDATE tasks SET push_configs = push_configs + 1 WHERE id = new.task_id;
+END;
+
+CREATE TRIGGER count_deleted_config AFTER DELETE ON push_configs BEGIN
+    UPDATE tasks SET push_configs = push_configs - 1 WHERE id = old.task_id;
+END;
+
+CREATE TRIGGER wake_configs AFTER UPDATE OF seq ON tasks
+WHEN new.push_configs > 0 AND new.seq > old.seq BEGIN
+    UPDATE push_configs SET due_at = new.updated_at
+        WHERE task_id = new.id AND due_at IS NULL AND phase IN ('following', 'final_only');
 END;

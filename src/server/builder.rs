@@ -15,11 +15,12 @@ use super::{Runtime, Server, StartError, listen::Listener, stop_signal, telemetr
 use crate::{
     agent::Agent,
     model::{TenantId, limits},
+    push::{Policy, SecretKey, Worker},
     service::{Service, Signer},
     store::{self, Store},
     supervisor::{Settings, Supervisor},
     tenant::Tenant,
-    transport::{RESERVED_SEGMENTS, Transport},
+    transport::{RESERVED_SEGMENTS, Transport, webhook},
 };
 
 /// Describes a [`Server`].
@@ -31,6 +32,8 @@ pub struct Builder {
     public_url: Option<String>,
     signer: Option<Result<Signer, String>>,
     node: Settings,
+    push: Policy,
+    secret_key: Option<SecretKey>,
     max_request_bytes: usize,
     older_dialects: bool,
     drain_timeout: Duration,
@@ -50,6 +53,8 @@ impl Default for Builder {
             public_url: None,
             signer: None,
             node: Settings::default(),
+            push: Policy::default(),
+            secret_key: None,
             max_request_bytes: limits::REQUEST_BYTES,
             older_dialects: true,
             drain_timeout: Duration::from_secs(10),
@@ -117,6 +122,17 @@ impl Builder {
         self
     }
 
+    /// Where webhook deliveries may go; by default, to public addresses only.
+    pub fn push_policy(self, push: Policy) -> Self {
+        Self { push, ..self }
+    }
+
+    /// The key that encrypts stored push configs; `TASKHOLD_SECRET_KEY` by default. With neither,
+    /// SQLite keeps a generated one in a file beside the database, and Postgres does not start.
+    pub fn secret_key(self, key: SecretKey) -> Self {
+        Self { secret_key: Some(key), ..self }
+    }
+
     /// The longest that stopping may take; 10 seconds by default.
     pub fn drain_timeout(self, drain_timeout: Duration) -> Self {
         Self { drain_timeout, ..self }
@@ -171,12 +187,15 @@ impl Builder {
             Database::Url(url) => store::open(&url).await?,
             Database::Open(store) => store,
         };
+        let key = SecretKey::for_store(self.secret_key, &*store).await?;
         let supervisor =
             Supervisor::start(store, Arc::new(self.tenants), self.node, &mut loops).await?;
-        let service = Service::new(supervisor.clone(), url).signing_with(signer);
+        let node = supervisor.node().clone();
+        let push = Worker::start(node, self.push, key, webhook::render, &mut loops);
+        let service = Service::new(supervisor.clone(), push.clone(), url).signing_with(signer);
         let Self { max_request_bytes, older_dialects, .. } = self;
         let transport = Transport { service, max_request_bytes, older_dialects, metrics };
-        Ok((transport.into_router(), Runtime::new(supervisor, loops, self.drain_timeout)))
+        Ok((transport.into_router(), Runtime::new(supervisor, push, loops, self.drain_timeout)))
     }
 
     fn check(&self, public_url: &str) -> Result<(), String> {

@@ -12,6 +12,7 @@ use tokio::{
 
 use crate::{
     model::{Error, TaskId, limits},
+    push::Worker,
     supervisor::Supervisor,
     task::Json,
 };
@@ -22,15 +23,21 @@ pub struct Runtime(Arc<Inner>);
 
 struct Inner {
     supervisor: Supervisor,
+    push: Arc<Worker>,
     loops: Mutex<JoinSet<()>>,
     drain_timeout: Duration,
     deadline: OnceCell<Instant>,
 }
 
 impl Runtime {
-    pub(super) fn new(supervisor: Supervisor, loops: JoinSet<()>, drain_timeout: Duration) -> Self {
+    pub(super) fn new(
+        supervisor: Supervisor,
+        push: Arc<Worker>,
+        loops: JoinSet<()>,
+        drain_timeout: Duration,
+    ) -> Self {
         let (loops, deadline) = (Mutex::new(loops), OnceCell::new());
-        Self(Arc::new(Inner { supervisor, loops, drain_timeout, deadline }))
+        Self(Arc::new(Inner { supervisor, push, loops, drain_timeout, deadline }))
     }
 
     /// Ends a task's [`wait_for`](crate::TaskContext::wait_for) of this name, now or when it gets
@@ -56,14 +63,14 @@ impl Runtime {
 
     /// Also returns the end of the time that stopping may take.
     pub(super) async fn stop_by(&self) -> Instant {
-        let Inner { supervisor, loops, drain_timeout, deadline } = &*self.0;
+        let Inner { supervisor, push, loops, drain_timeout, deadline } = &*self.0;
         let stop = || async {
             let started = Instant::now();
             // Steps get most of the time. The rest is for the hand-over, and for last replies.
             let [steps, store, all] =
                 [0.85, 0.95, 0.97].map(|part| started + drain_timeout.mul_f64(part));
             let wind_down = async {
-                supervisor.drain(steps).await;
+                supervisor.drain(steps, push.drain(steps)).await;
                 loops.lock().abort_all();
                 supervisor.node().store.close().await;
             };

@@ -8,12 +8,13 @@ mod card;
 mod extensions;
 mod list;
 mod operation;
+mod push;
 mod resend;
 mod send;
 mod signer;
 mod stream;
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use metrics::{counter, histogram};
 
@@ -26,12 +27,14 @@ pub use stream::{EventStream, Item};
 use self::{resend::Resends, stream::Until};
 use crate::{
     model::{Alias, Dialect, Error, GetTask, Task, TaskId, limits},
+    push::Worker,
     store::{Store, TaskRow},
     supervisor::Supervisor,
 };
 
 pub struct Service {
     supervisor: Supervisor,
+    push: Arc<Worker>,
     resends: Resends,
     /// What cards advertise, with no trailing slash.
     public_url: String,
@@ -39,9 +42,9 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(supervisor: Supervisor, public_url: String) -> Self {
+    pub fn new(supervisor: Supervisor, push: Arc<Worker>, public_url: String) -> Self {
         let resends = Resends::new(supervisor.node().store.clone());
-        Self { supervisor, resends, public_url, signer: None }
+        Self { supervisor, push, resends, public_url, signer: None }
     }
 
     pub async fn execute(&self, call: &Call<'_>, operation: Operation) -> Result<Reply, Error> {
@@ -54,10 +57,10 @@ impl Service {
             Operation::List(request) => Box::pin(self.list(call, request)).await.map(Reply::Tasks),
             Operation::Cancel(id) => Box::pin(self.cancel(call, &id)).await,
             Operation::Subscribe { id, after } => Box::pin(self.subscribe(call, &id, after)).await,
-            Operation::CreatePushConfig(_)
-            | Operation::GetPushConfig(_)
-            | Operation::ListPushConfigs(_)
-            | Operation::DeletePushConfig(_) => Err(Error::PushNotSupported),
+            Operation::CreatePushConfig(new) => Box::pin(self.create_push_config(call, new)).await,
+            Operation::GetPushConfig(name) => Box::pin(self.get_push_config(call, name)).await,
+            Operation::ListPushConfigs(page) => Box::pin(self.list_push_configs(call, page)).await,
+            Operation::DeletePushConfig(old) => Box::pin(self.delete_push_config(call, old)).await,
             Operation::ExtendedCard => self.extended_card(call).map(Reply::Card),
         };
         let outcome = result.as_ref().map_or_else(|error| error.codes().reason, |_| "OK");

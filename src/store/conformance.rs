@@ -33,19 +33,20 @@ pub async fn run(store: &dyn Store) -> Result<()> {
     an_alias_names_its_newest_generation(store).await?;
     pages_skip_no_tie_and_counts_follow_the_state(store).await?;
     a_claim_takes_the_longest_due_and_fences_earlier_writers(store).await?;
-    only_a_death_counts_as_a_crash(store).await
+    only_a_death_counts_as_a_crash(store).await?;
+    super::outbox::conformance::run(store).await
 }
 
-fn at(millis: i64) -> Timestamp {
+pub(super) fn at(millis: i64) -> Timestamp {
     Timestamp::from_millis(1_800_000_000_000 + millis)
 }
 
-fn new_owner() -> Owner {
+pub(super) fn new_owner() -> Owner {
     Owner { tenant: TenantId::generate(), caller: "caller".into() }
 }
 
 /// The first write of a new task.
-fn creation(owner: &Owner) -> Write {
+pub(super) fn creation(owner: &Owner) -> Write {
     let row = TaskRow {
         id: TaskId::generate(),
         owner: owner.clone(),
@@ -68,7 +69,7 @@ fn creation(owner: &Owner) -> Write {
 }
 
 /// The write after `row`, with one more event.
-fn append(row: &TaskRow) -> Write {
+pub(super) fn append(row: &TaskRow) -> Write {
     let row = TaskRow { position: row.position + 1, seq: row.seq + 1, ..row.clone() };
     Write {
         body: format!("[{}]", row.position).into(),
@@ -78,12 +79,12 @@ fn append(row: &TaskRow) -> Write {
     }
 }
 
-fn with(mut write: Write, change: impl FnOnce(&mut Write)) -> Write {
+pub(super) fn with(mut write: Write, change: impl FnOnce(&mut Write)) -> Write {
     change(&mut write);
     write
 }
 
-async fn put(store: &dyn Store, write: Write) -> Result<TaskRow> {
+pub(super) async fn put(store: &dyn Store, write: Write) -> Result<TaskRow> {
     assert_eq!(store.commit(std::slice::from_ref(&write)).await?, [Committed]);
     Ok(write.row)
 }

@@ -2,12 +2,13 @@
 //!
 //! A store holds one small [`TaskRow`] and one append-only log for each task. It never looks inside
 //! a log's records, so plugging in another database takes no knowledge of the protocol: implement
-//! [`Store`], and run the [`conformance`] suite against it.
+//! [`Store`] and its [`Outbox`], and run the [`conformance`] suite against them.
 
 mod batch;
 pub mod conformance;
 mod error;
 mod list;
+mod outbox;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rows;
@@ -21,6 +22,9 @@ use futures_util::stream::BoxStream;
 
 pub(crate) use batch::Batcher;
 pub use error::StoreError;
+pub use outbox::{
+    ConfigRow, Destination, Outbox, Phase, Progress, Queue, Registration, Release, Ticket,
+};
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
 pub use rows::{
@@ -37,7 +41,7 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 ///
 /// No call may hang: one that cannot be served soon returns [`StoreError::Unavailable`].
 #[async_trait]
-pub trait Store: Send + Sync + 'static {
+pub trait Store: Outbox {
     /// Applies `writes` in one transaction, and returns once it is safe on disk.
     ///
     /// Each write has its own result, and one that is [`Written::Stale`] leaves no trace. No two

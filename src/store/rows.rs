@@ -2,6 +2,7 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
+use super::Registration;
 use crate::model::{
     Alias, ContextId, Dialect, NodeId, Owner, TaskId, TaskState, TenantId, Timestamp,
 };
@@ -98,6 +99,9 @@ pub struct Riders {
     /// A receipt to keep, naming this task and dated [`TaskRow::updated_at`]. A creation that has
     /// an alias has no receipt.
     pub receipt: Option<Digest>,
+    /// A push config to store as [`put_config`](super::Outbox::put_config) does, but with no cap,
+    /// and due at [`TaskRow::updated_at`].
+    pub config: Option<Arc<Registration>>,
 }
 
 /// The result of one [`Write`].

@@ -32,6 +32,7 @@ use tokio::{
 };
 
 pub use feed::Feed;
+pub use lease::Term;
 pub use live::NewTask;
 pub use node::{Node, Settings};
 
@@ -129,12 +130,13 @@ impl Supervisor {
     }
 
     /// Starts no more steps, lets the running ones end until `deadline`, and hands every task back
-    /// to the store. Feeds that are still open then end with an error.
-    pub async fn drain(&self, deadline: Instant) {
+    /// to the store. Feeds that are still open then end with an error. The node retires only once
+    /// `other_work` has been handed back too.
+    pub async fn drain(&self, deadline: Instant, other_work: impl Future<Output = ()>) {
         self.node.begin_draining();
         let (done, drained) = oneshot::channel();
         self.order(Order::Drain(done));
-        _ = timeout_at(deadline, drained).await;
+        _ = tokio::join!(timeout_at(deadline, drained), other_work);
         self.router.kill();
         self.router.wait_for_shutdown().await;
         self.node.writer.close().await;

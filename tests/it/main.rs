@@ -6,5 +6,6 @@ mod cards;
 mod dialects;
 #[cfg(feature = "grpc")]
 mod grpc;
+mod push;
 mod store;
 mod support;

@@ -51,12 +51,24 @@ advanced AS (
         updated_at = new.updated_at, bytes = new.bytes, outline_bytes = new.outline_bytes,
         crashes = new.crashes, node = new.node, due_at = new.due_at
     FROM current AS new WHERE tasks.id = new.id
-    RETURNING tasks.id, tasks.tenant, tasks.caller, tasks.state, new.old_state
+    RETURNING tasks.id, tasks.tenant, tasks.caller, tasks.state, new.old_state, tasks.push_configs
 ),
 answers AS (
     INSERT INTO receipts (digest, task_id, at)
     SELECT receipt, id, updated_at FROM current WHERE receipt IS NOT NULL
     ON CONFLICT (digest) DO UPDATE SET task_id = excluded.task_id, at = excluded.at
+),
+configs AS (
+    INSERT INTO push_configs AS old (task_id, id, tenant, host, dialect, sealed, cursor, due_at)
+    SELECT * FROM unnest(
+        $25::text[], $26::text[], $27::text[], $28::text[], $29::bigint[], $30::bytea[],
+        $31::bigint[], $32::bigint[]
+    ) AS riders (task_id)
+    WHERE (task_id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)) IS TRUE
+    ON CONFLICT (task_id, id) DO UPDATE SET
+        host = excluded.host, dialect = excluded.dialect, sealed = excluded.sealed,
+        cursor = least(old.cursor, excluded.cursor), due_at = excluded.due_at, node = NULL,
+        phase = 'following', failures = 0, failing_since = NULL, last_error = NULL
 ),
 counted AS (
     INSERT INTO counts (tenant, caller, state, shard, tasks)
@@ -72,4 +84,5 @@ INSERT INTO log (task_id, seq, position, outline, body)
 SELECT id, seq, position, outline, body FROM writes
 -- IS TRUE makes this a hash look-up, however few rows the planner expects.
 WHERE (id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)) IS TRUE
-RETURNING task_id
+-- The number is above zero if the batch may have made a push config due.
+RETURNING task_id, cardinality($25) + (SELECT count(*) FROM advanced WHERE push_configs > 0)

@@ -6,6 +6,7 @@
 mod commit;
 mod hints;
 mod open;
+mod outbox;
 mod pool;
 
 use std::{
@@ -25,6 +26,7 @@ use sqlx::{
     postgres::{PgArguments, PgConnectOptions},
     query,
 };
+use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{
@@ -55,6 +57,7 @@ pub struct PostgresStore {
     count_shard: i64,
     /// Set from finding our node gone until a heartbeat has been able to report that.
     lease_lapsed: AtomicBool,
+    config_woken: Notify,
 }
 
 impl PostgresStore {
@@ -75,12 +78,15 @@ fn id_list(ids: &[TaskId]) -> Vec<&str> {
 impl Store for PostgresStore {
     async fn commit(&self, writes: &[Write]) -> Result<Vec<Written>> {
         let is_large = writes.iter().map(|write| write.body.len()).sum::<usize>() > 1 << 20;
-        let statement = commit::statement(writes, self.count_shard);
+        let statement = outbox::bind_riders(commit::statement(writes, self.count_shard), writes);
         let rows = self
             .writers
             .fetch_within(if is_large { AT_LENGTH } else { PROMPTLY }, statement)
             .await?;
         let committed: HashSet<&str> = rows.iter().map(|row| row.text(0)).collect::<Result<_>>()?;
+        if rows.first().map(|row| row.int(1)).transpose()? > Some(0) {
+            self.config_woken.notify_one();
+        }
 
         let result = |write @ Write { row, .. }: &Write| {
             if !committed.contains(&*row.id) {

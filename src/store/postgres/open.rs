@@ -3,7 +3,7 @@
 use std::{fmt::Display, sync::atomic::AtomicBool};
 
 use sqlx::{ConnectOptions, Connection, postgres::PgConnectOptions, query};
-use tokio::time::timeout;
+use tokio::{sync::Notify, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -55,6 +55,7 @@ impl PostgresStore {
             options,
             count_shard: fastrand::i64(0..COUNT_SHARDS),
             lease_lapsed: AtomicBool::new(false),
+            config_woken: Notify::new(),
         })
     }
 }

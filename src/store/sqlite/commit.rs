@@ -1,10 +1,11 @@
 //! One transaction for a whole batch of writes, in as few statements as it takes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection, query, query_builder::Separated};
+use tokio::sync::Notify;
 
-use super::chunks;
+use super::{chunks, outbox};
 use crate::{
     model::{TaskId, Timestamp},
     store::{
@@ -15,12 +16,30 @@ use crate::{
 
 type Sql = QueryBuilder<Sqlite>;
 
-pub async fn transact(db: &mut SqliteConnection, writes: &[Write]) -> Result<Vec<Written>> {
+pub async fn transact(
+    db: &mut SqliteConnection,
+    writes: &[Write],
+    config_woken: &Notify,
+) -> Result<Vec<Written>> {
     // Creations hardly ever clash, so first try them all at once, without asking which went in.
-    match attempt(db, writes, Clashes::Unexpected).await? {
-        Some(written) => Ok(written),
-        None => Ok(attempt(db, writes, Clashes::Expected).await?.expect("clashes were expected")),
+    let Applied { stale, has_configs } = match attempt(db, writes, Clashes::Unexpected).await? {
+        Some(applied) => applied,
+        None => attempt(db, writes, Clashes::Expected).await?.expect("clashes were expected"),
+    };
+    if has_configs {
+        config_woken.notify_one();
     }
+    let result = |write: &Write| {
+        if stale.contains(&write.row.id) { Written::Stale } else { Written::Committed }
+    };
+    Ok(writes.iter().map(result).collect())
+}
+
+struct Applied {
+    /// The tasks whose writes were stale.
+    stale: HashSet<TaskId>,
+    /// Whether any of the others has push configs.
+    has_configs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,15 +53,12 @@ async fn attempt(
     db: &mut SqliteConnection,
     writes: &[Write],
     clashes: Clashes,
-) -> Result<Option<Vec<Written>>> {
+) -> Result<Option<Applied>> {
     let result = async {
         run(db, "BEGIN IMMEDIATE").await?;
-        let Some(stale) = apply(db, writes, clashes).await? else { return Ok(None) };
+        let Some(applied) = apply(db, writes, clashes).await? else { return Ok(None) };
         run(db, "COMMIT").await?;
-        let result = |write: &Write| {
-            if stale.contains(&write.row.id) { Written::Stale } else { Written::Committed }
-        };
-        Ok(Some(writes.iter().map(result).collect()))
+        Ok(Some(applied))
     }
     .await;
     if !matches!(result, Ok(Some(_))) {
@@ -56,12 +72,11 @@ async fn run(db: &mut SqliteConnection, statement: &'static str) -> Result<()> {
     query(statement).execute(db).await.db().map(drop)
 }
 
-/// Returns the tasks whose writes were stale.
 async fn apply(
     db: &mut SqliteConnection,
     writes: &[Write],
     clashes: Clashes,
-) -> Result<Option<HashSet<TaskId>>> {
+) -> Result<Option<Applied>> {
     let (creations, mut appends): (Vec<_>, Vec<_>) = writes.iter().partition(|w| w.creates());
     let mut stale = HashSet::new();
     if clashes == Clashes::Expected {
@@ -77,13 +92,16 @@ async fn apply(
     }
 
     let advanced = advance_rows(db, &appends).await?;
-    let fenced = appends.extract_if(.., |write| !advanced.contains(&write.row.id));
+    let fenced = appends.extract_if(.., |write| !advanced.contains_key(&write.row.id));
     stale.extend(fenced.map(|write| write.row.id.clone()));
     insert_receipts(db, &appends).await?;
 
     let committed: Vec<_> = writes.iter().filter(|write| !stale.contains(&write.row.id)).collect();
     insert_records(db, &committed).await?;
-    Ok(Some(stale))
+    outbox::insert_riders(db, &committed).await?;
+    let has_configs = advanced.values().any(|configs| *configs > 0)
+        || committed.iter().any(|write| write.riders.config.is_some());
+    Ok(Some(Applied { stale, has_configs }))
 }
 
 /// Whether all of these tasks, and their receipts, were new.
@@ -131,9 +149,13 @@ async fn insert_rows(db: &mut SqliteConnection, writes: &[&Write]) -> Result<boo
     Ok(inserted == writes.len() as u64)
 }
 
-/// The compare-and-set. Returns the tasks whose rows were where their writers thought.
-async fn advance_rows(db: &mut SqliteConnection, writes: &[&Write]) -> Result<HashSet<TaskId>> {
-    let mut advanced = HashSet::with_capacity(writes.len());
+/// The compare-and-set. Returns the tasks whose rows were where their writers thought, and how
+/// many push configs each has.
+async fn advance_rows(
+    db: &mut SqliteConnection,
+    writes: &[&Write],
+) -> Result<HashMap<TaskId, u64>> {
+    let mut advanced = HashMap::with_capacity(writes.len());
     for chunk in chunks(writes) {
         let mut sql = Sql::new(
             "WITH new (id, epoch, position, seq, state, status_at, updated_at, bytes, \
@@ -148,10 +170,10 @@ async fn advance_rows(db: &mut SqliteConnection, writes: &[&Write]) -> Result<Ha
              outline_bytes = new.outline_bytes, crashes = new.crashes, node = new.node, \
              due_at = new.due_at FROM new \
              WHERE tasks.id = new.id AND tasks.epoch = new.epoch \
-             AND tasks.position = new.position - 1 RETURNING id",
+             AND tasks.position = new.position - 1 RETURNING id, push_configs",
         );
         for row in sql.build().fetch_all(&mut *db).await.db()? {
-            advanced.insert(row.text(0)?);
+            advanced.insert(row.text(0)?, row.int(1)?);
         }
     }
     Ok(advanced)

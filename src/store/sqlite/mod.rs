@@ -2,15 +2,16 @@
 
 mod commit;
 mod open;
+mod outbox;
 
-use std::{fs::File, time::Duration};
+use std::{fs::File, path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{
     QueryBuilder, Sqlite, SqliteConnection, SqlitePool, query,
     sqlite::{SqliteArguments, SqliteRow},
 };
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 
 use super::{
     Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, StoreError, TaskRow, Write,
@@ -30,6 +31,8 @@ pub struct SqliteStore {
     writer: Mutex<Option<SqliteConnection>>,
     readers: SqlitePool,
     lock: File,
+    path: PathBuf,
+    config_woken: Notify,
 }
 
 impl SqliteStore {
@@ -73,7 +76,7 @@ fn chunks<T>(mut items: &[T]) -> impl Iterator<Item = &[T]> {
 #[async_trait]
 impl Store for SqliteStore {
     async fn commit(&self, writes: &[Write]) -> Result<Vec<Written>> {
-        commit::transact(&mut *self.writer().await?, writes).await
+        commit::transact(&mut *self.writer().await?, writes, &self.config_woken).await
     }
 
     async fn find(&self, owner: &Owner, id: &TaskId) -> Result<Option<TaskRow>> {

@@ -11,7 +11,7 @@ use sqlx::{
     ConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 
 use super::SqliteStore;
 use crate::store::{Result, StoreError, sql};
@@ -57,7 +57,8 @@ impl SqliteStore {
             .acquire_timeout(Duration::from_secs(10))
             .test_before_acquire(false)
             .connect_lazy_with(options.read_only(true));
-        Ok(Self { writer: Mutex::new(Some(writer)), readers, lock })
+        let writer = Mutex::new(Some(writer));
+        Ok(Self { writer, readers, lock, path: path.into(), config_woken: Notify::new() })
     }
 }
 

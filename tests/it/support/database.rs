@@ -89,6 +89,16 @@ impl Rival {
             Self::Postgres(db) => _ = script.execute(db).await.unwrap(),
         }
     }
+
+    /// Whether a query gives any row.
+    pub async fn finds(&mut self, sql: &str) -> bool {
+        let query = sqlx::raw_sql(AssertSqlSafe(sql));
+        match self {
+            Self::Sqlite(db) => !query.fetch_all(db).await.unwrap().is_empty(),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(db) => !query.fetch_all(db).await.unwrap().is_empty(),
+        }
+    }
 }
 
 pub struct Outage {

@@ -107,6 +107,7 @@ impl Embedded {
 
     pub async fn start_on(database: Database, builder: Builder) -> Self {
         let builder = builder.listen(([127, 0, 0, 1], 0)).database(database.url());
+        let builder = builder.secret_key(SECRET_KEY.parse().unwrap());
         Self { server: builder.start().await.unwrap(), database }
     }
 
