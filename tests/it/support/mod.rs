@@ -5,6 +5,9 @@ mod database;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod receiver;
+mod host;
+pub mod inspect;
+mod notes;
 mod server;
 
 use std::time::Duration;
@@ -12,6 +15,8 @@ use std::time::Duration;
 pub use client::{Binding, Client, Events, Refused, message};
 pub use database::Database;
 pub use receiver::{Delivery, Receiver, Verdict};
+pub use host::Host;
+pub use notes::Notes;
 pub use server::{Embedded, Process};
 
 /// How long a test waits for something that should happen. Only a failing test takes this long.

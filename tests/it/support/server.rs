@@ -72,6 +72,11 @@ impl Process {
         Client::new(&self.url, Binding::JsonRpc)
     }
 
+    /// A client for each binding.
+    pub fn clients(&self) -> impl Iterator<Item = Client> {
+        Binding::ALL.iter().map(|binding| Client::new(&self.url, *binding))
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.child.id().unwrap() as i32), signal).unwrap();
     }
