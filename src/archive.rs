@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use uuid::Uuid;
+
 use crate::{
     model::{ContextId, Owner, Task, TaskId, Timestamp, limits::json_size},
     store::{Filter, Record, Result, Store, StoreError, TaskRow},
@@ -94,28 +96,44 @@ impl Archive {
         id: &TaskId,
         limit: usize,
     ) -> Result<Vec<Task>> {
+        let (mut tasks, mut bytes) = (Vec::new(), 0);
+        for row in self.earlier_rows(owner, context_id, id, limit).await? {
+            let task = Task::from(self.view(&row).await?);
+            bytes += json_size(&task);
+            if bytes > CONVERSATION_BYTES {
+                break;
+            }
+            tasks.push(task);
+        }
+        tasks.reverse();
+        Ok(tasks)
+    }
+
+    /// Newest first, by id, which is a UUIDv7. The store lists by status time, where a task that
+    /// was answered late stands ahead of its juniors.
+    async fn earlier_rows(
+        &self,
+        owner: &Owner,
+        context_id: &ContextId,
+        id: &TaskId,
+        limit: usize,
+    ) -> Result<Vec<TaskRow>> {
         let filter = Filter { context_id: Some(context_id.clone()), ..Filter::default() };
-        let (mut tasks, mut bytes, mut after) = (Vec::new(), 0, None::<(Timestamp, TaskId)>);
-        'pages: loop {
+        let (mut newest, mut after) = (Vec::new(), None::<(Timestamp, TaskId)>);
+        loop {
             let from = after.as_ref().map(|(at, id)| (*at, id));
             let rows = self.0.list(owner, &filter, from, 100).await?;
-            let Some(last) = rows.last() else { break };
-            after = Some(cursor(last));
-            // Ids are UUIDv7, which sort by creation time.
-            for row in rows.iter().filter(|row| row.id < *id) {
-                if tasks.len() == limit {
-                    break 'pages;
-                }
-                let task = Task::from(self.view(row).await?);
-                bytes += json_size(&task);
-                if bytes > CONVERSATION_BYTES {
-                    break 'pages;
-                }
-                tasks.push(task);
+            let Some((reached, last)) = rows.last().map(cursor) else { return Ok(newest) };
+            newest.extend(rows.into_iter().filter(|row| row.id < *id));
+            newest.sort_by(|a, b| b.id.cmp(&a.id));
+            newest.truncate(limit);
+            // No task is younger than its status, so none of those to come can displace these.
+            let is_final = |oldest: &TaskRow| created_at(&oldest.id) > Some(reached);
+            if newest.len() == limit && newest.last().is_none_or(is_final) {
+                return Ok(newest);
             }
+            after = Some((reached, last));
         }
-        tasks.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-        Ok(tasks)
     }
 
     async fn fold_one<T: Send + 'static>(&self, row: &TaskRow, fold: impl Fold<T>) -> Result<T> {
@@ -203,6 +221,11 @@ fn decode(id: &TaskId, record: &Record) -> Result<Vec<Entry>> {
 
 fn no_origin(id: &TaskId) -> StoreError {
     StoreError::Corrupt(format!("task {id} has no first record"))
+}
+
+fn created_at(id: &TaskId) -> Option<Timestamp> {
+    let (seconds, nanos) = Uuid::parse_str(id).ok()?.get_timestamp()?.to_unix();
+    Some(Timestamp::from_millis(seconds as i64 * 1000 + i64::from(nanos / 1_000_000)))
 }
 
 fn cursor(row: &TaskRow) -> (Timestamp, TaskId) {

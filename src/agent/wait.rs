@@ -52,7 +52,7 @@ impl TaskContext {
     }
 
     /// Returns the payload of the next [signal](crate::Runtime::signal) of this name. One that came
-    /// early is kept until now. No client sees a signal.
+    /// early, or for a wait that was then dropped, is kept until now. No client sees a signal.
     pub async fn wait_for<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         self.wait(name, WaitKind::Signal, None, payload).await
     }

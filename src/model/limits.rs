@@ -20,6 +20,10 @@ pub const ID_BYTES: usize = 256;
 /// levels further down, so deeper data could be stored but not read over gRPC.
 pub const DATA_DEPTH: usize = 30;
 
+/// serde_json reads an object that opens with such a key as something else. Keys are stored sorted,
+/// so data that has one anywhere could be written, and its task never read again.
+const RESERVED_KEYS: &str = "$serde_json::private::";
+
 /// Refuses an id that is empty, too long, or holds a NUL, which Postgres cannot store.
 pub(crate) fn check_id(field: &str, id: &str) -> Result<(), Error> {
     if id.is_empty() {
@@ -34,25 +38,31 @@ pub(crate) fn check_id(field: &str, id: &str) -> Result<(), Error> {
 }
 
 pub(crate) fn check_data(field: &str, data: &Value) -> Result<(), Error> {
-    if nests_within(data, DATA_DEPTH) { Ok(()) } else { Err(too_deep(field)) }
+    check_nested(field, data, DATA_DEPTH)
 }
 
 pub(crate) fn check_metadata(field: &str, metadata: &Metadata) -> Result<(), Error> {
-    let fits = metadata.values().all(|value| nests_within(value, DATA_DEPTH - 1));
-    if fits { Ok(()) } else { Err(too_deep(field)) }
+    check_object(field, metadata, DATA_DEPTH)
+}
+
+fn check_nested(field: &str, value: &Value, levels: usize) -> Result<(), Error> {
+    match value {
+        Value::Array(_) | Value::Object(_) if levels == 0 => Err(too_deep(field)),
+        Value::Array(items) => items.iter().try_for_each(|v| check_nested(field, v, levels - 1)),
+        Value::Object(object) => check_object(field, object, levels),
+        _ => Ok(()),
+    }
+}
+
+fn check_object(field: &str, object: &Metadata, levels: usize) -> Result<(), Error> {
+    if object.keys().any(|key| key.starts_with(RESERVED_KEYS)) {
+        return Err(Error::invalid(field, format!("has a key that starts with {RESERVED_KEYS}")));
+    }
+    object.values().try_for_each(|value| check_nested(field, value, levels - 1))
 }
 
 pub(crate) fn too_deep(field: &str) -> Error {
     Error::invalid(field, format!("is nested more than {DATA_DEPTH} levels deep"))
-}
-
-fn nests_within(value: &Value, levels: usize) -> bool {
-    let fits = |inner| nests_within(inner, levels - 1);
-    match value {
-        Value::Array(items) => levels > 0 && items.iter().all(fits),
-        Value::Object(fields) => levels > 0 && fields.values().all(fits),
-        _ => true,
-    }
 }
 
 /// The length of `value` as JSON.

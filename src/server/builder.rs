@@ -133,7 +133,8 @@ impl Builder {
         Self { secret_key: Some(key), ..self }
     }
 
-    /// The longest that stopping may take; 10 seconds by default.
+    /// The longest that stopping may take; 10 seconds by default. However short this is, the
+    /// database gets up to a second to take the tasks back.
     pub fn drain_timeout(self, drain_timeout: Duration) -> Self {
         Self { drain_timeout, ..self }
     }
@@ -171,7 +172,9 @@ impl Builder {
         let url = self.public_url.clone().ok_or_else(|| {
             StartError::Settings("a mounted server needs `public_url`, for its cards".into())
         })?;
-        self.assemble(url, false).await
+        let (router, runtime) = self.assemble(url, false).await?;
+        // Timers and recovery stop with the last handle, so the routes hold one of their own.
+        Ok((router.layer(axum::Extension(runtime.clone())), runtime))
     }
 
     async fn assemble(

@@ -17,6 +17,10 @@ use crate::{
     task::Json,
 };
 
+/// The least time that the hand-over is allowed. Cut short, it would leave agents running, the store
+/// locked, and the next start to count a crash.
+const HAND_OVER: Duration = Duration::from_secs(1);
+
 /// The running tasks of a [`Server`](super::Server), or of mounted routes. Clones share them.
 #[derive(Clone)]
 pub struct Runtime(Arc<Inner>);
@@ -74,7 +78,7 @@ impl Runtime {
                 loops.lock().abort_all();
                 supervisor.node().store.close().await;
             };
-            _ = timeout_at(store, wind_down).await;
+            _ = timeout_at(store.max(steps + HAND_OVER), wind_down).await;
             loops.lock().abort_all();
             all
         };

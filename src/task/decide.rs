@@ -33,8 +33,7 @@ impl Machine {
             }
             Command::Finish { key, outcome } => self.resolve([(key, outcome)], now),
             Command::Wait { key, wait } => self.wait(key, wait, now),
-            Command::Abandon(key) if self.waits.contains_key(&key) => vec![Entry::Abandoned(key)],
-            Command::Abandon(key) => self.withdraw(Some(&key)),
+            Command::Abandon(key) => self.abandon(key, now),
             Command::End(ending) => self.end(ending, now),
         })
     }
@@ -71,14 +70,30 @@ impl Machine {
     }
 
     fn signal(&self, name: String, payload: Json, now: Timestamp) -> Vec<Entry> {
+        let delivery = self.deliver(&name, &payload, now);
+        [Entry::Signaled { name, payload }].into_iter().chain(delivery).collect()
+    }
+
+    /// Ends the first open wait for a signal of this name, if there is one.
+    fn deliver(&self, name: &str, payload: &Json, now: Timestamp) -> Vec<Entry> {
         let waiter = self
             .waits
             .iter()
             .find(|(key, wait)| wait.kind == WaitKind::Signal && key.name() == name)
             .map(|(key, _)| (key.clone(), Outcome::Signal(payload.clone())));
-        let mut entries = vec![Entry::Signaled { name, payload }];
-        entries.extend(self.resolve(waiter, now));
-        entries
+        self.resolve(waiter, now)
+    }
+
+    fn abandon(&self, key: Key, now: Timestamp) -> Vec<Entry> {
+        match self.journal.outcomes.get(&key) {
+            // The wait lost a race after its signal came, so the signal is the next wait's.
+            Some((_, Outcome::Signal(payload))) => {
+                let delivery = self.deliver(key.name(), payload, now);
+                [Entry::Abandoned(key)].into_iter().chain(delivery).collect()
+            }
+            _ if self.waits.contains_key(&key) => vec![Entry::Abandoned(key)],
+            _ => self.withdraw(Some(&key)),
+        }
     }
 
     /// Whatever the steps of an earlier run left half written is put back first.

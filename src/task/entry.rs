@@ -41,7 +41,7 @@ pub enum Entry {
     Retried { key: Key, error: Failure, at: Timestamp },
     /// The agent began to wait.
     Waiting { key: Key, wait: Wait, at: Timestamp },
-    /// The agent lost interest in a wait.
+    /// The agent lost interest in a wait. A signal that it had not read is kept for the next.
     Abandoned(Key),
     /// A step or a wait has its outcome.
     Resolved { key: Key, outcome: Outcome, at: Timestamp },

@@ -133,9 +133,7 @@ impl Machine {
             Entry::Waiting { key, wait, .. } => {
                 self.waits.insert(key.clone(), wait.clone());
             }
-            Entry::Abandoned(key) => {
-                self.waits.remove(key);
-            }
+            Entry::Abandoned(key) => self.note_abandoned(key),
             Entry::Resolved { key, outcome, .. } => self.note_outcome(key, outcome),
             Entry::Signaled { name, payload } => {
                 self.inbox.entry(name.clone()).or_default().push_back(payload.clone());
@@ -157,6 +155,17 @@ impl Machine {
             self.undo.entry(id.clone()).or_insert_with(|| Undo::new(current, &chunk.artifact));
         if let Some(current) = current.filter(|_| !chunk.append && undo.parts_in_place > 0) {
             *undo = Undo { before: undo.restored(current), parts_in_place: 0 };
+        }
+    }
+
+    fn note_abandoned(&mut self, key: &Key) {
+        self.waits.remove(key);
+        if let Some((_, outcome)) = self.journal.outcomes.get_mut(key)
+            && let Outcome::Signal(unread) = outcome
+        {
+            self.inbox.entry(key.name().into()).or_default().push_front(unread.clone());
+            // A replay drops this wait again, and must find nothing more to give back.
+            *outcome = Outcome::Elapsed;
         }
     }
 

@@ -2,10 +2,25 @@
 //!
 //! Each test is named for the rule that it holds, and starts its own server and database.
 
+mod admission;
+mod agent;
+mod bad_input;
 mod cards;
 mod dialects;
 #[cfg(feature = "grpc")]
 mod grpc;
+mod hosting;
+mod kill;
+mod lifecycle;
+mod listing;
+mod output;
+mod persistence;
 mod push;
+mod recovery;
+mod resources;
+mod steps;
 mod store;
+mod streaming;
 mod support;
+mod waits;
+mod wire;

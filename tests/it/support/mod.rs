@@ -4,19 +4,19 @@ mod client;
 mod database;
 #[cfg(feature = "grpc")]
 mod grpc;
-mod receiver;
 mod host;
 pub mod inspect;
 mod notes;
+mod receiver;
 mod server;
 
 use std::time::Duration;
 
 pub use client::{Binding, Client, Events, Refused, message};
 pub use database::Database;
-pub use receiver::{Delivery, Receiver, Verdict};
 pub use host::Host;
 pub use notes::Notes;
+pub use receiver::{Delivery, Receiver, Verdict};
 pub use server::{Embedded, Process};
 
 /// How long a test waits for something that should happen. Only a failing test takes this long.
