@@ -35,7 +35,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 pub type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
 /// A task just after it accepted a message, and the events from there on.
-pub type Accepted = (View, Events);
+pub type Accepted = (Box<View>, Events);
 
 pub enum Request {
     Create(Box<NewTask>, Reply<Accepted>),
@@ -45,7 +45,7 @@ pub enum Request {
         riders: Riders,
         reply: Reply<Accepted>,
     },
-    Cancel(Reply<View>),
+    Cancel(Reply<Box<View>>),
     Signal {
         name: String,
         payload: Json,
@@ -71,7 +71,8 @@ pub struct TaskActor {
     router: WeakActorRef<Router>,
     me: WeakActorRef<Self>,
     handled: u64,
-    task: Option<LiveTask>,
+    // Boxed, since starting and stopping an actor moves it several times.
+    task: Option<Box<LiveTask>>,
     /// The creator of a task that has a head start, to be answered after its first commit.
     creator: Option<(Reply<Accepted>, Accepted)>,
     alarm: Option<AbortOnDropHandle<()>>,
@@ -108,7 +109,7 @@ impl Message<Request> for TaskActor {
         self.handled += 1;
         // Most tasks are only ever created. Boxing the rest keeps their handler's future small.
         match request {
-            Request::Create(task, reply) => self.create(*task, reply).await,
+            Request::Create(task, reply) => self.create(task, reply).await,
             other => Box::pin(self.serve(other)).await,
         }
         self.rest();
@@ -125,9 +126,9 @@ impl Message<Pump> for TaskActor {
 }
 
 impl TaskActor {
-    async fn create(&mut self, mut new: NewTask, reply: Reply<Accepted>) {
+    async fn create(&mut self, mut new: Box<NewTask>, reply: Reply<Accepted>) {
         let (head_start, direct_reply) = (new.head_start, new.reply.take());
-        match LiveTask::create(new, self.link()) {
+        match LiveTask::create(*new, self.link()) {
             Ok(mut task) => {
                 self.creator = Some((reply, task.subscribe()));
                 if let Some(message) = direct_reply {
@@ -145,7 +146,7 @@ impl TaskActor {
 
     async fn serve(&mut self, request: Request) {
         match request {
-            Request::Create(task, reply) => self.create(*task, reply).await,
+            Request::Create(task, reply) => self.create(task, reply).await,
             Request::Answer { answer, seen, riders, reply } => {
                 self.task.take_if(|task| task.view().seq < seen);
                 let accepted = self.obey(Command::Answer { answer, seen }, Rival::Race, |task| {
@@ -155,7 +156,8 @@ impl TaskActor {
                 _ = reply.send(accepted.await);
             }
             Request::Cancel(reply) => {
-                let canceled = self.obey(Command::Cancel, Rival::Seize, |task| task.view().clone());
+                let canceled =
+                    self.obey(Command::Cancel, Rival::Seize, |task| Box::new(task.view().clone()));
                 _ = reply.send(canceled.await);
             }
             Request::Signal { name, payload, seize, reply } => {
@@ -166,7 +168,7 @@ impl TaskActor {
                 _ = reply.send(self.task.as_ref().map_or(fallback, |task| task.attach(with_view)));
             }
             Request::Check(slot) => self.check(slot).await,
-            Request::Drain => self.task.iter().for_each(LiveTask::drain),
+            Request::Drain => self.task.iter().for_each(|task| task.drain()),
         }
     }
 
@@ -185,14 +187,12 @@ impl TaskActor {
         };
         let observed = task.execute(command).map(|()| observe(&mut task));
         // Unlike the run's commands, these are never tried again: their sender was told no.
-        if observed.is_ok() || !task.is_elsewhere() {
-            task.save().await?;
-        }
+        task.save().await?;
         self.task = Some(task);
         Ok(observed?)
     }
 
-    async fn load(&self, rival: Rival) -> Result<LiveTask, Refusal> {
+    async fn load(&self, rival: Rival) -> Result<Box<LiveTask>, Refusal> {
         let link = self.link();
         let mut row = self.row().await?;
         if self.node.another_runs(&row) && !row.state.is_terminal() {

@@ -71,7 +71,7 @@ struct Pending {
 }
 
 impl LiveTask {
-    pub fn create(new: NewTask, link: Link) -> Result<Self, Error> {
+    pub fn create(new: NewTask, link: Link) -> Result<Box<Self>, Error> {
         let NewTask { id, context_id, owner, tenant, dialect, alias, origin, riders, .. } = new;
         let node = &link.node;
         if node.is_draining() {
@@ -107,11 +107,12 @@ impl LiveTask {
             crashes: 0,
             schedule: Schedule::Idle,
         };
-        let pending = Pending { draft, riders, ..Pending::default() };
-        Ok(Self { pending, ..Self::new(link, Some(tenant), machine, row, slot) })
+        let mut task = Self::new(link, Some(tenant), machine, row, slot);
+        task.pending = Pending { draft, riders, ..Pending::default() };
+        Ok(task)
     }
 
-    pub async fn load(row: TaskRow, slot: Option<Slot>, link: Link) -> Result<Self, Error> {
+    pub async fn load(row: TaskRow, slot: Option<Slot>, link: Link) -> Result<Box<Self>, Error> {
         let tenant = link.node.tenants.get(&row.owner.tenant).await?;
         let machine = link.node.archive.machine(&row).await?;
         let mut task = Self::new(link, tenant, machine, row, slot);
@@ -131,10 +132,21 @@ impl LiveTask {
         machine: Machine,
         row: TaskRow,
         slot: Option<Slot>,
-    ) -> Self {
+    ) -> Box<Self> {
         let (pending, channel) = (Pending::default(), broadcast::Sender::new(CHANNEL_COMMITS));
         let (in_doubt, run, stopping) = (None, None, None);
-        Self { link, tenant, machine, row, pending, in_doubt, channel, slot, run, stopping }
+        Box::new(Self {
+            link,
+            tenant,
+            machine,
+            row,
+            pending,
+            in_doubt,
+            channel,
+            slot,
+            run,
+            stopping,
+        })
     }
 
     /// The task with all that has been decided, committed or not.
@@ -143,7 +155,7 @@ impl LiveTask {
     }
 
     pub fn subscribe(&self) -> Accepted {
-        (self.view().clone(), self.channel.subscribe())
+        (Box::new(self.view().clone()), self.channel.subscribe())
     }
 
     pub fn attach(&self, with_view: bool) -> Attachment {
@@ -174,7 +186,7 @@ impl LiveTask {
     }
 
     /// Whether another node was running the task when it was loaded.
-    pub fn is_elsewhere(&self) -> bool {
+    fn is_elsewhere(&self) -> bool {
         self.link.node.another_runs(&self.row)
     }
 
@@ -264,6 +276,9 @@ impl LiveTask {
 
     /// Commits the draft, together with whoever is to run the task next.
     pub async fn save(&mut self) -> Result<(), Refusal> {
+        if self.pending.draft.is_empty() && self.is_elsewhere() {
+            return Ok(());
+        }
         let schedule = self.schedule();
         if self.pending.draft.is_empty() && schedule == self.row.schedule {
             self.release_effects();

@@ -97,7 +97,7 @@ impl Supervisor {
         let id = task.id.clone();
         let (view, events) = self.ask(&id, |reply| Request::Create(Box::new(task), reply)).await?;
         let feed = Feed::live(self, &view, events);
-        Ok((view, feed))
+        Ok((*view, feed))
     }
 
     /// Answers the question that the task had open when `row` was read.
@@ -111,11 +111,11 @@ impl Supervisor {
         let request = |reply| Request::Answer { answer, seen, riders, reply };
         let (view, events) = self.ask(&row.id, request).await?;
         let feed = Feed::live(self, &view, events);
-        Ok((view, feed))
+        Ok((*view, feed))
     }
 
     pub async fn cancel(&self, id: &TaskId) -> Result<View, Error> {
-        until_unraced(|_| self.ask(id, Request::Cancel)).await
+        Ok(*until_unraced(|_| self.ask(id, Request::Cancel)).await?)
     }
 
     /// A task that another node is running gets a few seconds to park before it is taken from there,

@@ -21,6 +21,7 @@ impl Draft {
     #[must_use]
     pub fn push_within(&mut self, entries: &[Entry], limit: usize) -> bool {
         let before = self.json.len();
+        self.json.reserve(512 * entries.len().min(2));
         for entry in entries {
             self.json.push(if self.json.is_empty() { b'[' } else { b',' });
             serde_json::to_writer(&mut self.json, entry).expect("entries are plain data");
