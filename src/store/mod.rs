@@ -42,7 +42,7 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 /// No call may hang: one that cannot be served soon returns [`StoreError::Unavailable`].
 #[async_trait]
 pub trait Store: Outbox {
-    /// Applies `writes` in one transaction, and returns once it is safe on disk.
+    /// Applies `writes`, 512 at most, in one transaction, and returns once it is safe on disk.
     ///
     /// Each write has its own result, and one that is [`Written::Stale`] leaves no trace. No two
     /// writes are for the same task. After an error, the whole batch may or may not have been

@@ -28,17 +28,39 @@ type Query<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
 /// A lock beside the file keeps a second server out.
 #[derive(Debug)]
 pub struct SqliteStore {
-    writer: Mutex<Option<SqliteConnection>>,
+    writer: Dedicated,
+    /// Every send looks up a receipt, and a pool would add a trip to each look-up.
+    receipt_reader: Dedicated,
     readers: SqlitePool,
     lock: File,
     path: PathBuf,
     config_woken: Notify,
 }
 
+/// A connection that has one job, until it is closed.
+#[derive(Debug)]
+struct Dedicated(Mutex<Option<SqliteConnection>>);
+
+impl Dedicated {
+    fn new(connection: SqliteConnection) -> Self {
+        Self(Mutex::new(Some(connection)))
+    }
+
+    async fn lock(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
+        MutexGuard::try_map(self.0.lock().await, Option::as_mut)
+            .map_err(|_| StoreError::unavailable("the store is closed"))
+    }
+
+    async fn close(&self) {
+        if let Some(connection) = self.0.lock().await.take() {
+            _ = sqlx::Connection::close(connection).await;
+        }
+    }
+}
+
 impl SqliteStore {
     async fn writer(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
-        MutexGuard::try_map(self.writer.lock().await, Option::as_mut)
-            .map_err(|_| StoreError::unavailable("the store is closed"))
+        self.writer.lock().await
     }
 
     async fn read(&self, query: Query<'_>) -> Result<Vec<SqliteRow>> {
@@ -62,15 +84,6 @@ impl SqliteStore {
 /// Ids as one parameter, for `json_each`.
 fn id_list(ids: &[TaskId]) -> String {
     serde_json::to_string(ids).expect("ids are strings")
-}
-
-/// Cuts `items` into runs whose lengths are powers of two. A statement costs far more than a row
-/// does, and this way few statements take any number of rows and all of them stay prepared.
-fn chunks<T>(mut items: &[T]) -> impl Iterator<Item = &[T]> {
-    std::iter::from_fn(move || {
-        let length = 1 << items.len().min(128).checked_ilog2()?;
-        items.split_off(..length)
-    })
 }
 
 #[async_trait]
@@ -148,7 +161,8 @@ impl Store for SqliteStore {
         let padded = digests.iter().cycle().take(digests.len().next_power_of_two());
         let mut list = sql.separated(",");
         padded.for_each(|digest| _ = list.push_bind(digest.0));
-        sql::receipts(digests, &self.read(sql.push(")").build()).await?)
+        let mut db = self.receipt_reader.lock().await?;
+        sql::receipts(digests, &sql.push(")").build().fetch_all(&mut *db).await.db()?)
     }
 
     async fn sweep_receipts(&self, first: Digest, last: Digest, now: Timestamp) -> Result<()> {
@@ -236,10 +250,9 @@ impl Store for SqliteStore {
 
     async fn close(&self) {
         self.readers.close().await;
-        if let Some(writer) = self.writer.lock().await.take() {
-            // The last connection to close folds the write-ahead log into the file.
-            _ = sqlx::Connection::close(writer).await;
-        }
+        self.receipt_reader.close().await;
+        // The last connection to close folds the write-ahead log into the file.
+        self.writer.close().await;
         _ = self.lock.unlock();
     }
 }

@@ -11,9 +11,9 @@ use sqlx::{
     ConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Notify;
 
-use super::SqliteStore;
+use super::{Dedicated, SqliteStore, commit};
 use crate::store::{Result, StoreError, sql};
 
 const MIGRATIONS: &[(&str, &str)] =
@@ -51,14 +51,23 @@ impl SqliteStore {
             .run_direct(None, &mut writer, false)
             .await
             .map_err(sql::migration_failed)?;
+        commit::prepare(&mut writer).await?;
 
+        let options = options.read_only(true);
+        let receipt_reader = options.connect().await.map_err(|error| cannot_open(&error))?;
         let readers = SqlitePoolOptions::new()
             .max_connections(4)
             .acquire_timeout(Duration::from_secs(10))
             .test_before_acquire(false)
-            .connect_lazy_with(options.read_only(true));
-        let writer = Mutex::new(Some(writer));
-        Ok(Self { writer, readers, lock, path: path.into(), config_woken: Notify::new() })
+            .connect_lazy_with(options);
+        Ok(Self {
+            writer: Dedicated::new(writer),
+            receipt_reader: Dedicated::new(receipt_reader),
+            readers,
+            lock,
+            path: path.into(),
+            config_woken: Notify::new(),
+        })
     }
 }
 

@@ -7,56 +7,17 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use sqlx::{QueryBuilder, Sqlite, SqliteConnection, query};
+use sqlx::query;
 
-use super::{SqliteStore, chunks};
+use super::SqliteStore;
 use crate::{
     model::{ConfigId, NodeId, Timestamp},
     store::{
         ConfigRow, Destination, Outbox, Queue, Registration, Release, Result, TaskRow, Ticket,
-        Write,
         outbox::sql::{self, config_columns},
         sql::{Driver, int},
     },
 };
-
-/// Stores the configs that ride on these writes, within the caller's transaction.
-pub async fn insert_riders(db: &mut SqliteConnection, writes: &[&Write]) -> Result<()> {
-    let configs: Vec<_> = (writes.iter())
-        .filter_map(|Write { row, riders, .. }| {
-            Some((row, riders.config.as_deref()?, row.updated_at))
-        })
-        .collect();
-    for chunk in chunks(&configs) {
-        upsert(chunk, usize::MAX).build().execute(&mut *db).await.db()?;
-    }
-    Ok(())
-}
-
-/// Stores each config, due at its time, unless its task has `most` others.
-fn upsert(configs: &[(&TaskRow, &Registration, Timestamp)], most: usize) -> QueryBuilder<Sqlite> {
-    let mut sql = QueryBuilder::new(
-        "WITH new (task_id, id, tenant, host, dialect, sealed, cursor, due_at) AS (",
-    );
-    sql.push_values(configs, |mut values, (task, config, due_at)| {
-        values.push_bind(&*task.id).push_bind(&*config.id).push_bind(&*task.owner.tenant);
-        values.push_bind(&config.host).push_bind(config.dialect as i64).push_bind(&config.sealed);
-        values.push_bind(int(config.cursor)).push_bind(due_at.millis());
-    });
-    sql.push(
-        ") INSERT INTO push_configs (task_id, id, tenant, host, dialect, sealed, cursor, due_at)
-           SELECT new.* FROM new CROSS JOIN tasks ON tasks.id = new.task_id
-           WHERE tasks.push_configs < ",
-    );
-    sql.push_bind(int(most)).push(
-        " OR EXISTS (SELECT 1 FROM push_configs WHERE task_id = new.task_id AND id = new.id)
-          ON CONFLICT DO UPDATE SET
-              host = excluded.host, dialect = excluded.dialect, sealed = excluded.sealed,
-              cursor = min(cursor, excluded.cursor), due_at = excluded.due_at, node = NULL,
-              phase = 'following', failures = 0, failing_since = NULL, last_error = NULL",
-    );
-    sql
-}
 
 /// Any number of values as one parameter, for `json_each`.
 fn list<T>(items: &[T], value: impl Fn(&T) -> Value) -> String {
@@ -72,7 +33,25 @@ impl Outbox for SqliteStore {
         most: usize,
         now: Timestamp,
     ) -> Result<bool> {
-        Ok(self.change(upsert(&[(task, config, now)], most).build()).await? == 1)
+        let sql =
+            "INSERT INTO push_configs (task_id, id, tenant, host, dialect, sealed, cursor, due_at)
+                   SELECT id, ?2, tenant, ?3, ?4, ?5, ?6, ?7 FROM tasks WHERE id = ?1 AND (
+                       push_configs < ?8
+                       OR EXISTS (SELECT 1 FROM push_configs WHERE task_id = ?1 AND id = ?2)
+                   ) ON CONFLICT DO UPDATE SET
+                       host = excluded.host, dialect = excluded.dialect, sealed = excluded.sealed,
+                       cursor = min(cursor, excluded.cursor), due_at = excluded.due_at, node = NULL,
+                       phase = 'following', failures = 0, failing_since = NULL, last_error = NULL";
+        let query = query(sql)
+            .bind(&*task.id)
+            .bind(&*config.id)
+            .bind(&config.host)
+            .bind(config.dialect as i64)
+            .bind(&config.sealed)
+            .bind(int(config.cursor))
+            .bind(now.millis())
+            .bind(int(most));
+        Ok(self.change(query).await? == 1)
     }
 
     async fn configs(&self, task: &TaskRow) -> Result<Vec<ConfigRow>> {
