@@ -6,6 +6,8 @@ mod admission;
 mod agent;
 mod bad_input;
 mod cards;
+#[cfg(feature = "postgres")]
+mod cluster;
 mod dialects;
 #[cfg(feature = "grpc")]
 mod grpc;

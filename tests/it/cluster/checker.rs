@@ -1,0 +1,88 @@
+//! Holds what a task's clients saw against what is stored once the faults are over.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use taskhold::model::{Artifact, StreamResponse, Task, TaskState};
+
+use super::witness::{CHUNKS, Job, STEPS, Testimony};
+use crate::support::inspect::{assert_steps_ran_once, chunks, text};
+
+/// A finished task, and its events after the first.
+pub struct Stored {
+    pub task: Task,
+    pub events: Vec<(u64, Value)>,
+}
+
+/// `deliveries` are the bodies that the task's webhook got, in order.
+pub fn check(seen: &Testimony, deliveries: &[(u64, Value)], stored: &Stored) {
+    what_a_client_was_told_is_on_disk(seen, stored);
+    the_task_ended_and_no_finished_step_ran_again(seen, stored);
+    the_task_had_one_writer(seen, stored);
+    every_subscriber_saw_the_same_events(seen, stored);
+    the_webhook_got_every_event_in_order(deliveries, stored);
+}
+
+fn what_a_client_was_told_is_on_disk(seen: &Testimony, stored: &Stored) {
+    for reply in &seen.replies {
+        assert!(stored.task.history.starts_with(&reply.history), "history was lost: {seen:?}");
+        let steps = |task: &Task| task.artifact("steps").map(Artifact::to_text).unwrap_or_default();
+        assert!(steps(&stored.task).starts_with(&steps(reply)), "output was lost: {seen:?}");
+
+        let status = serde_json::to_value(&reply.status).unwrap();
+        let is_stored =
+            stored.events.iter().any(|(_, event)| event["statusUpdate"]["status"] == status);
+        assert!(
+            is_stored || reply.status.state == TaskState::Submitted,
+            "a status was lost: {seen:?}"
+        );
+        if reply.status.state.is_terminal() {
+            assert_eq!(reply, &stored.task, "a finished task changed");
+        }
+    }
+}
+
+fn the_task_ended_and_no_finished_step_ran_again(seen: &Testimony, stored: &Stored) {
+    let expected = if seen.canceled { TaskState::Canceled } else { TaskState::Completed };
+    assert_eq!(stored.task.status.state, expected, "{:?}", stored.task);
+    match seen.job {
+        Job::Steps | Job::Canceled if !seen.canceled => {
+            assert_steps_ran_once(&stored.task, STEPS);
+        }
+        Job::Stream => assert_eq!(text(&stored.task, "stream"), chunks(CHUNKS)),
+        Job::Question => {
+            assert_eq!(seen.answers.len(), 1, "exactly one answer is accepted: {seen:?}");
+            assert_eq!(text(&stored.task, "greeting"), format!("Hello, {}", seen.answers[0]));
+        }
+        _ => {}
+    }
+}
+
+fn the_task_had_one_writer(seen: &Testimony, stored: &Stored) {
+    let state =
+        |event: &Value| serde_json::from_value::<StreamResponse>(event.clone()).unwrap().state();
+    let (last, before) = stored.events.split_last().unwrap();
+    assert_eq!(
+        state(&last.1),
+        Some(stored.task.status.state),
+        "written to after its end: {seen:?}"
+    );
+    assert!(!before.iter().any(|(_, event)| state(event).is_some_and(TaskState::is_terminal)));
+    assert!(
+        stored.events.iter().map(|(seq, _)| *seq).eq(2..=last.0),
+        "the log has a gap or a fork"
+    );
+}
+
+fn every_subscriber_saw_the_same_events(seen: &Testimony, stored: &Stored) {
+    for subscriber in &seen.subscribers {
+        assert_eq!(subscriber, &stored.events, "task {}", seen.id);
+    }
+}
+
+fn the_webhook_got_every_event_in_order(deliveries: &[(u64, Value)], stored: &Stored) {
+    let mut known = HashSet::new();
+    let mut firsts = deliveries.iter().filter(|(seq, _)| known.insert(*seq));
+    assert_eq!(firsts.next().unwrap().1["task"]["id"], stored.task.id.as_str());
+    assert_eq!(firsts.cloned().collect::<Vec<_>>(), stored.events, "task {}", stored.task.id);
+}
