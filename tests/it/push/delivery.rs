@@ -1,17 +1,20 @@
 //! What a receiver gets, and what happens when it is slow, failing or gone.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use serde_json::json;
-use taskhold::{push::Policy, store::Phase};
+use taskhold::store::Phase;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ECHO, config_for, create, kinds, let_deliveries_pass, progress, pushing, send, until_stored,
+    ECHO, config_for, create, kinds, let_deliveries_pass, pushing, send, stored, until_stored,
     with_config,
 };
-use crate::support::{Delivery, Embedded, Receiver, Verdict, message};
+use crate::support::{Delivery, Embedded, Receiver, Verdict, http, message};
 
 #[tokio::test]
 async fn a_webhook_gets_what_a_stream_gets_over_a_connection_that_is_kept() {
@@ -86,17 +89,6 @@ async fn an_answer_with_an_endless_body_counts_by_its_status() {
 }
 
 #[tokio::test]
-async fn a_redirect_is_a_failure_and_is_not_followed() {
-    let elsewhere = Receiver::start().await;
-    let redirect = Verdict::Header(307, "location", elsewhere.url.clone());
-    let (server, receiver) =
-        (Embedded::start(pushing()).await, Receiver::scripted([redirect]).await);
-    send(&server.client(), "hi", &receiver).await;
-    assert_eq!(kinds(&receiver.until("COMPLETED").await)[1..], ECHO);
-    assert!(elsewhere.arrived().is_empty());
-}
-
-#[tokio::test]
 async fn a_410_stops_a_config_until_it_is_registered_again() {
     let receiver = Receiver::scripted([Verdict::Accept, Verdict::Status(410)]).await;
     let server = Embedded::start(pushing()).await;
@@ -132,38 +124,13 @@ async fn a_day_of_failures_leaves_only_the_final_event_and_a_second_day_ends_it_
     until_stored(&server.database, "phase = 'given_up' AND due_at IS NULL").await;
     assert_eq!(kinds(&receiver.arrived()), ["SUBMITTED", "SUBMITTED", "COMPLETED", "COMPLETED"]);
 
-    let metrics = crate::support::http().get(format!("{}/metrics", server.url())).send().await;
+    let metrics = http().get(format!("{}/metrics", server.url())).send().await;
     let metrics = metrics.unwrap().text().await.unwrap();
     assert!(metrics.contains(r#"taskhold_webhooks_given_up_total{phase="given_up"} 1"#));
     server.stop().await;
-    let stored = progress(&server.database, &task).await;
-    assert_eq!((stored.phase, stored.skipped), (Phase::GivenUp, 5));
-    assert_eq!(stored.last_error.unwrap(), "the receiver answered 503");
-}
-
-#[tokio::test]
-async fn a_host_that_is_not_listed_is_stored_and_not_contacted_until_it_is() {
-    let receiver = Receiver::start().await;
-    let strict = Policy::default().allow(["127.0.0.1".parse().unwrap()]).hosts([]);
-    let server = Embedded::start(pushing().push_policy(strict)).await;
-    send(&server.client(), "hi", &receiver).await;
-    until_stored(&server.database, "last_error LIKE '%`hosts`'").await;
-    assert!(receiver.arrived().is_empty());
-
-    let _server = server.restart(pushing()).await;
-    assert_eq!(kinds(&receiver.until("COMPLETED").await), ECHO);
-}
-
-#[tokio::test]
-async fn the_policy_in_force_judges_a_config_that_an_earlier_one_let_in() {
-    let (server, receiver) = (Embedded::start(pushing()).await, Receiver::start().await);
-    let task = server.client().send("ask").await;
-    create(&server.client(), &task, config_for(&receiver)).await.unwrap();
-
-    let server = server.restart(pushing().push_policy(Policy::default())).await;
-    server.client().answer(&task.id, "Ada").await.unwrap();
-    until_stored(&server.database, "last_error LIKE '%`allow`'").await;
-    assert!(receiver.arrived().is_empty());
+    let progress = stored(&server.database, &task).await.progress;
+    assert_eq!((progress.phase, progress.skipped), (Phase::GivenUp, 5));
+    assert_eq!(progress.last_error.unwrap(), "the receiver answered 503");
 }
 
 #[tokio::test]
@@ -174,8 +141,8 @@ async fn stopping_abandons_a_delivery_in_flight_and_the_next_start_goes_on_from_
     receiver.until("WORKING").await;
 
     server.stop().await;
-    let stored = progress(&server.database, &task).await;
-    assert_eq!((stored.cursor, stored.failures), (1, 0));
+    let progress = stored(&server.database, &task).await.progress;
+    assert_eq!((progress.cursor, progress.failures), (1, 0));
     let _server = server.restart(pushing()).await;
     assert_eq!(kinds(&receiver.until("COMPLETED").await), ECHO[1..]);
 }
@@ -190,7 +157,7 @@ async fn no_config_that_races_its_task_misses_an_event() {
     };
     join_all((0..100).map(race)).await;
 
-    let mut last_seen = std::collections::HashMap::new();
+    let mut last_seen = HashMap::new();
     for _ in 0..100 {
         for delivery in receiver.until("COMPLETED").await {
             let before = last_seen.insert(delivery.task().to_owned(), delivery.seq());

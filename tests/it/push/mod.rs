@@ -1,18 +1,24 @@
 //! Push configs, and the deliveries that they bring.
 
 mod configs;
+mod crashes;
 mod delivery;
+mod network;
+mod nodes;
 mod secrets;
+mod signatures;
 
 use serde_json::{Value, json};
 use taskhold::{
     Builder, Server,
     agents::Demo,
     model::{Owner, Task},
-    store::{self, Progress},
+    store::{self, ConfigRow},
 };
 
-use crate::support::{Client, Database, Delivery, Embedded, Receiver, Refused, message};
+use crate::support::{
+    Client, Database, Delivery, Embedded, Receiver, Refused, eventually, message,
+};
 
 /// What an echo's webhook is told.
 const ECHO: [&str; 4] = ["SUBMITTED", "WORKING", "ARTIFACT", "COMPLETED"];
@@ -57,19 +63,19 @@ async fn let_deliveries_pass(server: &Embedded) {
     witness.until("COMPLETED").await;
 }
 
-/// The stored progress of a task's one config. No server may have the database open.
-async fn progress(database: &Database, task: &Task) -> Progress {
+/// The row of a task's one config. No server may have the database open.
+async fn stored(database: &Database, task: &Task) -> ConfigRow {
     let store = store::open(database.url()).await.unwrap();
     let owner = Owner { tenant: "default".into(), caller: "anonymous".into() };
     let row = store.find(&owner, &task.id).await.unwrap().unwrap();
-    let progress = store.configs(&row).await.unwrap().remove(0).progress;
+    let config = store.configs(&row).await.unwrap().remove(0);
     store.close().await;
-    progress
+    config
 }
 
 /// Waits until some config's row meets an SQL condition.
 async fn until_stored(database: &Database, condition: &str) {
     let sql = format!("SELECT 1 FROM push_configs WHERE {condition}");
     let mut db = database.connect().await;
-    crate::support::eventually(condition, async || db.finds(&sql).await.then_some(())).await;
+    eventually(condition, async || db.finds(&sql).await.then_some(())).await;
 }

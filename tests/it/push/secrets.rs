@@ -1,18 +1,17 @@
-//! The secret key, what it protects, and signatures.
+//! The secret key, and what it protects.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{env, fs, os::unix::fs::PermissionsExt, process::Stdio};
 
 use serde_json::json;
-use taskhold::{Tenant, agents::Demo, push::SecretKey};
-use tokio::process::Command;
+use taskhold::push::SecretKey;
+use tokio::{process::Command, time::timeout};
 
-use super::{ECHO, create, kinds, list, pushing, send, with_config};
-use crate::support::{Database, Embedded, Process, Receiver, Verdict, message};
+use super::{ECHO, create, kinds, list, pushing, send, stored, until_stored, with_config};
+use crate::support::{Database, Embedded, Host, PATIENCE, Process, Receiver, Verdict, message};
 
 /// What a server that must not start says.
 async fn refusal(command: &mut Command) -> String {
-    let output =
-        tokio::time::timeout(crate::support::PATIENCE, command.stdin(Stdio::null()).output());
+    let output = timeout(PATIENCE, command.stdin(Stdio::null()).output());
     let output = output.await.expect("the server should exit").unwrap();
     assert!(!output.status.success());
     String::from_utf8(output.stderr).unwrap()
@@ -63,16 +62,37 @@ async fn sqlite_keeps_a_private_key_file_and_never_replaces_one_that_configs_nee
 }
 
 #[tokio::test]
-async fn each_signing_secret_adds_a_signature() {
-    let secret = |digit: &str| format!("whsec_{}", digit.repeat(32)).parse().unwrap();
-    let tenant =
-        Tenant::new("default", Demo).signing_secret(secret("1")).signing_secret(secret("2"));
-    let (server, receiver) =
-        (Embedded::start(pushing().tenant(tenant)).await, Receiver::start().await);
-    server
-        .client()
-        .send_params(with_config(message("hi"), json!({ "url": receiver.url })))
-        .await
-        .unwrap();
-    assert_eq!(receiver.next().await.header("webhook-signature").split(' ').count(), 2);
+#[ignore = "needs Postgres"]
+async fn postgres_does_not_start_without_a_key() {
+    let database = Database::new().await;
+    let said = refusal(Process::command(&database).env_remove("TASKHOLD_SECRET_KEY")).await;
+    assert!(said.contains("needs TASKHOLD_SECRET_KEY"), "{said}");
+}
+
+#[tokio::test]
+async fn no_url_token_or_credentials_reach_the_log_or_the_disk() {
+    const LOG_TO: &str = "TEST_LOG_FILE";
+    if let Some(file) = env::var_os(LOG_TO) {
+        let file = fs::File::create(file).unwrap();
+        tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(file).init();
+    }
+    let host = Host::new(pushing()).await;
+    let receiver = Receiver::scripted([500, 500, 410].map(Verdict::Status)).await;
+    let server = Process::spawn(host.command().env(LOG_TO, "log")).await;
+    let authentication = json!({ "scheme": "Bearer", "credentials": "swordfish" });
+    let url = format!("{}/swordfish?swordfish", receiver.url);
+    let config = json!({ "url": url, "token": "swordfish", "authentication": authentication });
+    let task = server.client().send_params(with_config(message("hi"), config)).await.unwrap();
+    until_stored(&host.database, "phase = 'gone'").await;
+    server.kill().await;
+
+    let log = fs::read_to_string(host.database.dir().join("log")).unwrap();
+    let gave_up = log.lines().find(|line| line.contains("giving up on a webhook")).unwrap();
+    assert!(gave_up.contains(&*task.id) && gave_up.contains("answered 410"), "{gave_up}");
+    let files =
+        fs::read_dir(host.database.dir()).unwrap().map(|file| fs::read(file.unwrap().path()));
+    let sealed = stored(&host.database, &task).await.sealed;
+    for bytes in files.flatten().chain([sealed]) {
+        assert!(!String::from_utf8_lossy(&bytes).contains("swordfish"));
+    }
 }

@@ -89,7 +89,7 @@ struct Shared {
 
 pub struct Receiver {
     pub url: String,
-    shared: Arc<Shared>,
+    pub address: SocketAddr,
     arrivals: AsyncMutex<mpsc::UnboundedReceiver<Delivery>>,
     _server: (AbortOnDropHandle<()>, DropGuard),
 }
@@ -114,23 +114,19 @@ impl Receiver {
 
     pub async fn judging(judge: impl FnMut(&Delivery) -> Verdict + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/hook", listener.local_addr().unwrap());
+        let address = listener.local_addr().unwrap();
+        let url = format!("http://{address}/hook");
         let ((arrivals, arrived), closed) = (mpsc::unbounded_channel(), CancellationToken::new());
         let shared = Arc::new(Shared {
             judge: Mutex::new(Box::new(judge)),
             arrivals,
             closed: closed.clone(),
         });
-        let app = Router::new().fallback(receive).with_state(shared.clone());
+        let app = Router::new().fallback(receive).with_state(shared);
         let app = app.into_make_service_with_connect_info::<SocketAddr>();
         let server = tokio::spawn(async { axum::serve(listener, app).await.unwrap() });
         let _server = (AbortOnDropHandle::new(server), closed.drop_guard());
-        Self { url, shared, arrivals: arrived.into(), _server }
-    }
-
-    /// Changes how it answers from now on.
-    pub fn judge(&self, judge: impl FnMut(&Delivery) -> Verdict + Send + 'static) {
-        *self.shared.judge.lock() = Box::new(judge);
+        Self { url, address, arrivals: arrived.into(), _server }
     }
 
     /// The next request, however it was answered.
