@@ -4,7 +4,7 @@ use url::Url;
 
 use super::{Call, Service, Signer};
 use crate::{
-    model::{AgentCard, Dialect, Error, Interface},
+    model::{AgentCard, Error, Interface},
     tenant::Tenant,
 };
 
@@ -14,20 +14,17 @@ impl Service {
         Self { signer, ..self }
     }
 
-    /// The public card. It is not [signed](Self::sign) yet, since a dialect may add to it.
     pub fn card(&self, tenant: &Tenant) -> AgentCard {
-        self.complete(tenant, &tenant.agent.card)
+        self.sign(self.complete(tenant, &tenant.agent.card))
     }
 
     pub(super) fn extended_card(&self, call: &Call<'_>) -> Result<Box<AgentCard>, Error> {
         let card = extended(&call.tenant)
             .ok_or_else(|| Error::Unsupported("This agent has no extended card".into()))?;
-        let card = self.complete(&call.tenant, card);
-        // A signature over the 1.0 form would not hold for a translation of it.
-        Ok(Box::new(if call.dialect == Dialect::V1_0 { self.sign(card) } else { card }))
+        Ok(Box::new(self.sign(self.complete(&call.tenant, card))))
     }
 
-    pub fn sign(&self, card: AgentCard) -> AgentCard {
+    fn sign(&self, card: AgentCard) -> AgentCard {
         let signatures = self.signer.iter().flat_map(|signer| signer.sign(&card)).collect();
         AgentCard { signatures, ..card }
     }

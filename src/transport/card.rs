@@ -10,8 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use httpdate::HttpDate;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Exchange;
@@ -24,17 +23,7 @@ pub async fn serve(
 ) -> Result<Response, Error> {
     let service = exchange.service();
     let tenant = service.tenant(exchange.tenant).await?;
-    let card = service.card(&tenant);
-    let mut body = shape(card.clone());
-
-    // A signature covers the card as a 1.0 client reads it: with any interfaces that the shape
-    // added, and without the older fields. A shape that lists none is not for such a client.
-    if let Ok(supported_interfaces) = Vec::deserialize(&body["supportedInterfaces"]) {
-        let signed = service.sign(AgentCard { supported_interfaces, ..card });
-        if !signed.signatures.is_empty() {
-            body["signatures"] = json!(signed.signatures);
-        }
-    }
+    let body = shape(service.card(&tenant));
 
     let tag = format!("\"{}\"", hex::encode(&Sha256::digest(body.to_string())[..16]));
     let modified = tenant.agent.loaded_at;

@@ -275,6 +275,20 @@ async fn a_signature_holds_for_the_card_and_for_no_other() {
 }
 
 #[tokio::test]
+async fn the_hybrid_card_has_its_own_tag_and_is_signed_as_a_1_0_client_reads_it() {
+    let key = KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
+    let server = Embedded::start(showing(plain(), None).sign_cards(key.serialize_pem(), "k")).await;
+    let pure = fetch(&server.url(), &[("a2a-version", "1.0")]).await;
+
+    let hybrid = fetch(&server.url(), &[("if-none-match", header(&pure, "etag"))]).await;
+    assert_eq!(hybrid.status(), StatusCode::OK);
+    let hybrid: Value = hybrid.json().await.unwrap();
+    assert_eq!(hybrid["protocolVersion"], "0.3.0");
+    let as_read: AgentCard = serde_json::from_value(hybrid).unwrap();
+    assert_eq!(verify(&json!(as_read), &key, &signature::ED25519), [true]);
+}
+
+#[tokio::test]
 async fn a_card_with_empty_fields_is_signed_both_with_and_without_them() {
     let key = KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap();
     let builder = showing(AgentCard::new("terse", ""), None).sign_cards(key.serialize_pem(), "k");
