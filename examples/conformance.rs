@@ -13,16 +13,19 @@ use serde_json::json;
 use taskhold::{
     Agent, AgentCard, Artifact, Message, Part, Server, Skill, TaskContext,
     agent::{Error, Incoming, Options, Result},
+    push::Policy,
 };
 
 struct Conformance;
 
 impl Agent for Conformance {
     fn card(&self) -> AgentCard {
-        let mut card = AgentCard::new("conformance", "Does what the A2A conformance kit expects.")
-            .skill(Skill::new("conformance", "Acts on the prefix of a message's id."));
-        card.capabilities.push_notifications = Some(false);
-        card
+        AgentCard::new("conformance", "Does what the A2A conformance kit expects.")
+            .skill(Skill::new("conformance", "Acts on the prefix of a message's id."))
+    }
+
+    fn extended_card(&self) -> Option<AgentCard> {
+        Some(self.card().skill(Skill::new("extended", "Appears on the extended card alone.")))
     }
 
     /// The kit uses one message id for many messages, and expects a task for each.
@@ -74,10 +77,16 @@ fn output(id: &str) -> Option<Part> {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let address: SocketAddr =
         std::env::args().nth(1).as_deref().unwrap_or("127.0.0.1:9999").parse()?;
+    // The kit registers webhooks at example.com too. Those are stored, but never looked up.
+    let loopback_only = Policy::default()
+        .hosts(["localhost".parse()?, "127.0.0.1".parse()?])
+        .allow(["127.0.0.1".parse()?, "::1".parse()?]);
     let scratch = tempfile::tempdir()?;
     let server = Server::builder()
         .agent(Conformance)
         .listen(address)
+        .older_dialects(false)
+        .push_policy(loopback_only)
         .database(format!("sqlite://{}", scratch.path().join("tasks.db").display()));
     Ok(server.run().await?)
 }
