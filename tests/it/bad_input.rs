@@ -112,6 +112,7 @@ async fn data_that_could_not_be_read_back_is_refused() {
     let server = Embedded::demo().await;
     let data = json!({ "in": { "!": 1, "$serde_json::private::RawValue": "not JSON" } });
     for (params, field) in everywhere(&data) {
+        // `json!` sorts keys too, so the first gets its real name only in the text.
         let body = params.to_string().replace(r#""!""#, r#""a""#);
         let request = http().post(server.url() + "/message:send").header("a2a-version", "1.0");
         let response = request.header("content-type", "application/json").body(body).send().await;

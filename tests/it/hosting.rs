@@ -24,7 +24,7 @@ async fn probe(url: &str, path: &str) -> (u16, Value) {
 async fn app(database: &Database) -> (String, Runtime) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let builder = Server::builder().agent(Demo).database(database.url());
+    let builder = Embedded::prepare(Server::builder().agent(Demo), database);
     let (routes, runtime) = builder.public_url(format!("{url}/agent")).mount().await.unwrap();
     let app = Router::new().route("/", get(async || "home")).nest_service("/agent", routes);
     tokio::spawn(axum::serve(listener, app).into_future());
@@ -74,9 +74,7 @@ async fn a_background_server_runs_until_it_is_stopped() {
 #[tokio::test]
 async fn dropping_a_servers_handle_stops_it() {
     let database = Database::sqlite();
-    let start = || {
-        Server::builder().agent(Demo).listen(([127, 0, 0, 1], 0)).database(database.url()).start()
-    };
+    let start = || Embedded::prepare(Server::builder().agent(Demo), &database).start();
     drop(start().await.unwrap());
     let next =
         eventually("the first server lets go of the file", async || start().await.ok()).await;
@@ -143,7 +141,7 @@ async fn a_step_that_outlasts_the_drain_is_dropped_and_runs_again_at_the_next_st
 #[tokio::test]
 async fn a_server_that_cannot_start_says_what_to_change() {
     let (running, database) = (Embedded::demo().await, Database::new().await);
-    let bare = || Server::builder().listen(([127, 0, 0, 1], 0)).database(database.url());
+    let bare = || Embedded::prepare(Server::builder(), &database);
     for (builder, hint) in [
         (bare(), "no agent"),
         (bare().agent(Demo).max_running(0), "max_running"),

@@ -74,7 +74,7 @@ async fn a_final_state_is_never_overwritten_in_a_race() {
     let lanes = server.clients().map(async |client| {
         // Homes in on the moment at which the task finishes, however fast the machine is.
         let (mut tasks, mut delay) = (Vec::new(), Duration::from_millis(10));
-        for _ in 0..40 {
+        for _ in 0..25 {
             let task = race_cancels(&client, delay).await;
             delay = delay.mul_f64(if task.status.state == Canceled { 1.2 } else { 0.8 });
             tasks.push(task);

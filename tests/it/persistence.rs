@@ -120,8 +120,8 @@ async fn a_clients_id_is_kept_exactly_or_refused() {
 #[tokio::test]
 async fn a_second_server_on_one_sqlite_file_refuses_to_start() {
     let first = Embedded::start_on(Database::sqlite(), Server::builder().agent(Demo)).await;
-    let second = Server::builder().agent(Demo).listen(([127, 0, 0, 1], 0));
-    let error = second.database(first.database.url()).start().await.unwrap_err();
+    let second = Embedded::prepare(Server::builder().agent(Demo), &first.database);
+    let error = second.start().await.unwrap_err();
     assert!(matches!(error, StartError::Store(_)), "{error:?}");
     assert!(error.to_string().contains("another server is using it"), "{error}");
     assert_eq!(first.client().send("echo").await.status.state, Completed);

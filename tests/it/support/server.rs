@@ -111,9 +111,13 @@ impl Embedded {
     }
 
     pub async fn start_on(database: Database, builder: Builder) -> Self {
+        Self { server: Self::prepare(builder, &database).start().await.unwrap(), database }
+    }
+
+    /// Gives a server's builder its database, its key and its port.
+    pub fn prepare(builder: Builder, database: &Database) -> Builder {
         let builder = builder.listen(([127, 0, 0, 1], 0)).database(database.url());
-        let builder = builder.secret_key(SECRET_KEY.parse().unwrap());
-        Self { server: builder.start().await.unwrap(), database }
+        builder.secret_key(SECRET_KEY.parse().unwrap())
     }
 
     /// Stops gracefully, and starts `builder` on the same database.
