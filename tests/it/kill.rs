@@ -18,7 +18,7 @@ use tokio::{
 use crate::support::{
     Client, Database, PATIENCE, Process, Refused,
     inspect::{
-        assembled, assert_steps_ran_once, chunks, history, replay, states, task_count, text,
+        assembled, assert_steps_ran_once, chunks, history, replay, states, task_count, text, typed,
     },
     message,
 };
@@ -114,12 +114,12 @@ impl Job {
         let task = self.finish(client).await;
         assert_eq!(task.status.state, Completed, "{task:#?}");
         let events = replay(client, &task.id).await;
-        if let [first, _, ..] = &self.told[..] {
-            assert_eq!(*first, events[0]);
-            assert!(
-                events.starts_with(&self.told),
-                "{self:#?} was told what is not in {events:#?}"
-            );
+        // A lone item may be a blocking send's reply, which is no event.
+        if self.told.len() > 1 {
+            // As types, since the bindings spell a whole second differently.
+            let [told, logged] =
+                [&self.told, &events].map(|items| Vec::from_iter(items.iter().map(typed)));
+            assert!(logged.starts_with(&told), "{told:#?} is not how {logged:#?} starts");
         }
         match self.order {
             Order::Echo => assert_eq!(text(&task, "echo"), "echo"),

@@ -58,7 +58,8 @@ pub fn assert_steps_ran_once(task: &Task, count: usize) {
     assert_eq!(text(task, "steps"), lines.concat(), "a finished step of {} ran again", task.id);
 }
 
-fn typed(item: &Value) -> StreamResponse {
+/// One item of a stream.
+pub fn typed(item: &Value) -> StreamResponse {
     StreamResponse::deserialize(item).expect("a stream holds stream responses")
 }
 

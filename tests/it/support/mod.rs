@@ -36,6 +36,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
 }
 
 /// An HTTP client that goes straight to loopback, whatever proxy the environment names.
+#[expect(deprecated, reason = "ring is the one provider that this crate builds")]
 pub fn http() -> reqwest::Client {
     _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
