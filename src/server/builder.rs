@@ -1,7 +1,7 @@
 //! A server's settings, and the three ways to run it.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     fmt,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
@@ -11,7 +11,13 @@ use std::{
 use axum::Router;
 use tokio::task::JoinSet;
 
-use super::{Runtime, Server, StartError, listen::Listener, stop_signal, telemetry};
+use super::{
+    Runtime, Server, StartError,
+    access::{Access, Guards},
+    layers,
+    listen::Listener,
+    stop_signal, telemetry,
+};
 use crate::{
     agent::Agent,
     model::{TenantId, limits},
@@ -20,26 +26,27 @@ use crate::{
     store::{self, Store},
     supervisor::{Settings, Supervisor},
     tenant::Tenant,
-    transport::{RESERVED_SEGMENTS, Transport, webhook},
+    transport::{Transport, webhook},
 };
 
 /// Describes a [`Server`].
 #[must_use]
 pub struct Builder {
-    tenants: HashMap<TenantId, Arc<Tenant>>,
-    database: Database,
-    listen: SocketAddr,
-    public_url: Option<String>,
-    signer: Option<Result<Signer, String>>,
-    node: Settings,
+    pub(crate) tenants: BTreeMap<TenantId, Tenant>,
+    pub(super) access: Access,
+    pub(super) database: Database,
+    pub(super) listen: SocketAddr,
+    pub(super) public_url: Option<String>,
+    pub(super) signer: Option<Result<Signer, String>>,
+    pub(super) node: Settings,
     push: Policy,
     secret_key: Option<SecretKey>,
-    max_request_bytes: usize,
+    pub(super) max_request_bytes: usize,
     older_dialects: bool,
-    drain_timeout: Duration,
+    pub(super) drain_timeout: Duration,
 }
 
-enum Database {
+pub(super) enum Database {
     Url(String),
     Open(Arc<dyn Store>),
 }
@@ -47,7 +54,8 @@ enum Database {
 impl Default for Builder {
     fn default() -> Self {
         Self {
-            tenants: HashMap::new(),
+            tenants: BTreeMap::new(),
+            access: Access::default(),
             database: Database::Url("sqlite://taskhold.db".into()),
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             public_url: None,
@@ -70,7 +78,7 @@ impl Builder {
 
     /// Adds a tenant, in place of any earlier one of its id.
     pub fn tenant(mut self, tenant: Tenant) -> Self {
-        self.tenants.insert(tenant.id.clone(), tenant.into());
+        self.tenants.insert(tenant.id.clone(), tenant);
         self
     }
 
@@ -85,6 +93,8 @@ impl Builder {
     }
 
     /// The address to listen on; `127.0.0.1:8080` by default. Port 0 takes any free one.
+    ///
+    /// Beyond loopback, each tenant must have authentication or be declared [open](Tenant::open).
     pub fn listen(self, address: impl Into<SocketAddr>) -> Self {
         Self { listen: address.into(), ..self }
     }
@@ -142,8 +152,10 @@ impl Builder {
     /// Serves in the foreground until SIGTERM or Ctrl-C, then drains. Prints where it listens.
     pub async fn run(self) -> Result<(), StartError> {
         let signal = stop_signal().map_err(StartError::Signals)?;
+        let default = self.tenants.get(Tenant::DEFAULT);
+        let needs_key = default.is_none_or(|tenant| self.authenticates(tenant));
         let server = self.start().await?;
-        greet(&server.url());
+        greet(&server.url(), needs_key);
         signal.await;
         tracing::info!("stopping");
         server.stop().await;
@@ -152,14 +164,9 @@ impl Builder {
 
     /// Serves in the background.
     pub async fn start(self) -> Result<Server, StartError> {
-        if !self.listen.ip().is_loopback() {
-            return Err(StartError::Settings(format!(
-                "refusing to listen on {}: there is no authentication, so use a loopback address",
-                self.listen
-            )));
-        }
-        let listener = Listener::bind(self.listen)?;
-        let url = self.public_url.clone().unwrap_or_else(|| format!("http://{}", listener.address));
+        self.check()?;
+        let listener = Listener::bind(self.listen, self.access.tls.clone())?;
+        let url = self.public_url.clone().unwrap_or_else(|| listener.url());
         let (router, runtime) = self.assemble(url, true).await?;
         Ok(Server::spawn(listener, runtime, router))
     }
@@ -169,6 +176,7 @@ impl Builder {
     /// It needs the [`public_url`](Self::public_url) at which you will mount them. Mount them with
     /// `nest_service` or `merge`, and call [`Runtime::stop`] before the program ends.
     pub async fn mount(self) -> Result<(Router, Runtime), StartError> {
+        self.check()?;
         let url = self.public_url.clone().ok_or_else(|| {
             StartError::Settings("a mounted server needs `public_url`, for its cards".into())
         })?;
@@ -182,8 +190,10 @@ impl Builder {
         url: String,
         standalone: bool,
     ) -> Result<(Router, Runtime), StartError> {
-        self.check(&url).map_err(StartError::Settings)?;
-        let signer = self.signer.transpose().map_err(StartError::Settings)?;
+        self.doubts().iter().for_each(|doubt| tracing::warn!("{doubt}"));
+        let unusable = |_| StartError::Settings(format!("{url} is no URL; set `public_url`"));
+        let Guards { tenants, callers, operators } = self.guards(&url.parse().map_err(unusable)?);
+        let signer = self.signer.and_then(Result::ok);
         let mut loops = JoinSet::new();
         let metrics = standalone.then(|| telemetry::install(&mut loops)).flatten();
         let store = match self.database {
@@ -191,30 +201,19 @@ impl Builder {
             Database::Open(store) => store,
         };
         let key = SecretKey::for_store(self.secret_key, &*store).await?;
-        let supervisor =
-            Supervisor::start(store, Arc::new(self.tenants), self.node, &mut loops).await?;
+        let supervisor = Supervisor::start(store, tenants, self.node, &mut loops).await?;
         let node = supervisor.node().clone();
         let push = Worker::start(node, self.push, key, webhook::render, &mut loops);
-        let service = Service::new(supervisor.clone(), push.clone(), url).signing_with(signer);
+        let service =
+            Service::new(supervisor.clone(), push.clone(), callers, url).signing_with(signer);
         let Self { max_request_bytes, older_dialects, .. } = self;
-        let transport = Transport { service, max_request_bytes, older_dialects, metrics };
-        Ok((transport.into_router(), Runtime::new(supervisor, push, loops, self.drain_timeout)))
-    }
+        let transport = Transport { service, max_request_bytes, older_dialects };
 
-    fn check(&self, public_url: &str) -> Result<(), String> {
-        if self.tenants.is_empty() {
-            return Err("there is no agent to serve; add one with `agent` or `tenant`".into());
+        let mut routes = layers::cors(transport.into_router(), &self.access.origins);
+        if let Some((operators, metrics)) = operators.zip(metrics) {
+            routes = routes.merge(operators.routes(metrics));
         }
-        if let Some(id) = self.tenants.keys().find(|id| RESERVED_SEGMENTS.contains(&id.as_str())) {
-            return Err(format!("a tenant cannot be named {id:?}, a path that the server uses"));
-        }
-        if self.node.max_running == 0 {
-            return Err("`max_running` must be at least 1".into());
-        }
-        match url::Url::parse(public_url) {
-            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(()),
-            _ => Err(format!("`public_url` must be an http or https URL, not {public_url:?}")),
-        }
+        Ok((layers::challenge(routes), Runtime::new(supervisor, push, loops, self.drain_timeout)))
     }
 }
 
@@ -224,15 +223,16 @@ impl fmt::Debug for Builder {
     }
 }
 
-fn greet(url: &str) {
+fn greet(url: &str, needs_key: bool) {
     use std::io::Write;
 
     const BODY: &str =
         r#"{"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}}"#;
+    let key = if needs_key { " -H \"Authorization: Bearer $KEY\"" } else { "" };
     // Nobody may be reading, which is no reason to stop serving.
     _ = writeln!(
         std::io::stdout(),
         "taskhold is listening on {url}\n\nTry:\n  \
-         curl {url}/message:send -H 'Content-Type: application/json' \\\n    -d '{BODY}'\n"
+         curl {url}/message:send -H 'Content-Type: application/json'{key} \\\n    -d '{BODY}'\n"
     );
 }

@@ -18,36 +18,43 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
     task::JoinSet,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::{Runtime, StartError};
+use super::{Runtime, StartError, Tls};
 
 /// How long a connection may go without a request. Longer than the minute after which most load
 /// balancers let go, so that they never reuse one that is closing.
 const IDLE: Duration = Duration::from_secs(75);
 /// How long connections get to send their last bytes. Only one that is not read takes that long.
 const LAST_BYTES: Duration = Duration::from_secs(2);
+const HANDSHAKE: Duration = Duration::from_secs(10);
 
 pub struct Listener {
     socket: TcpListener,
+    tls: Option<Tls>,
     pub address: SocketAddr,
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr) -> Result<Self, StartError> {
+    pub fn bind(address: SocketAddr, tls: Option<Tls>) -> Result<Self, StartError> {
         let bind = || -> io::Result<Self> {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
             let socket = socket.listen(4096)?;
-            Ok(Self { address: socket.local_addr()?, socket })
+            Ok(Self { address: socket.local_addr()?, socket, tls })
         };
         bind().map_err(|error| StartError::Listen(address, error))
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
     /// Goes on accepting while the runtime drains, so that `/ready` can say that it does.
@@ -71,8 +78,9 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
                     Ok((socket, peer)) => {
-                        let closing = closing.child_token();
-                        connections.spawn(converse(http.clone(), socket, peer, router.clone(), closing));
+                        let (http, router) = (http.clone(), router.clone());
+                        let connection = Connection { http, router, peer, closing: closing.child_token() };
+                        connections.spawn(connection.open(socket, self.tls.clone()));
                     }
                     Err(error) => {
                         // Most likely there are no file descriptors left; some will come free.
@@ -89,35 +97,53 @@ impl Listener {
     }
 }
 
-async fn converse(
+struct Connection {
     http: Arc<auto::Builder<TokioExecutor>>,
-    socket: TcpStream,
-    peer: SocketAddr,
     router: Router,
+    peer: SocketAddr,
     closing: CancellationToken,
-) {
-    _ = socket.set_nodelay(true);
-    let spoke = AtomicBool::new(false);
-    let service = service_fn(|mut request: Request<Incoming>| {
-        spoke.store(true, Ordering::Relaxed);
-        request.extensions_mut().insert(ConnectInfo(peer));
-        router.clone().oneshot(request)
-    });
-    // hyper's own timeout starts only once it knows which version of HTTP is spoken.
-    let mute = async {
-        sleep(IDLE).await;
-        if spoke.load(Ordering::Relaxed) {
-            std::future::pending::<()>().await;
-        }
-    };
-    let mut connection = pin!(http.serve_connection(TokioIo::new(socket), service));
-    tokio::select! {
-        biased;
-        _ = connection.as_mut() => {}
-        () = mute => {}
-        () = closing.cancelled() => {
-            connection.as_mut().graceful_shutdown();
-            _ = connection.await;
+}
+
+impl Connection {
+    async fn open(self, socket: TcpStream, tls: Option<Tls>) {
+        _ = socket.set_nodelay(true);
+        let Some(Tls(acceptor)) = tls else { return self.converse(socket).await };
+        // Boxed, so that a plain connection does not carry the room for TLS.
+        let secured = Box::pin(async {
+            let handshake = timeout(HANDSHAKE, acceptor.accept(socket));
+            match self.closing.run_until_cancelled(handshake).await {
+                Some(Ok(Ok(socket))) => self.converse(socket).await,
+                Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
+                Some(Err(_)) | None => {}
+            }
+        });
+        secured.await;
+    }
+
+    async fn converse(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { http, router, peer, closing } = self;
+        let spoke = AtomicBool::new(false);
+        let service = service_fn(|mut request: Request<Incoming>| {
+            spoke.store(true, Ordering::Relaxed);
+            request.extensions_mut().insert(ConnectInfo(peer));
+            router.clone().oneshot(request)
+        });
+        // hyper's own timeout starts only once it knows which version of HTTP is spoken.
+        let mute = async {
+            sleep(IDLE).await;
+            if spoke.load(Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        let mut connection = pin!(http.serve_connection(TokioIo::new(socket), service));
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => {}
+            () = mute => {}
+            () = closing.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                _ = connection.await;
+            }
         }
     }
 }

@@ -1,10 +1,15 @@
 //! Puts the parts together, and runs them: in the foreground, in the background, or in your app.
 
+mod access;
 mod builder;
+mod check;
 mod error;
+mod layers;
 mod listen;
+mod operator;
 mod runtime;
 mod telemetry;
+mod tls;
 
 use std::net::SocketAddr;
 
@@ -14,8 +19,11 @@ use tokio_util::{
 };
 
 pub use builder::Builder;
+#[cfg(feature = "cli")]
+pub(crate) use check::Flaw;
 pub use error::StartError;
 pub use runtime::Runtime;
+pub use tls::Tls;
 
 /// A server that runs in the background. Dropping it stops it, without waiting for that.
 ///
@@ -31,6 +39,7 @@ pub use runtime::Runtime;
 #[derive(Debug)]
 pub struct Server {
     address: SocketAddr,
+    url: String,
     runtime: Runtime,
     stop: DropGuard,
     task: TaskTracker,
@@ -49,7 +58,7 @@ impl Server {
 
     /// The URL at which it listens, whatever its cards advertise.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        self.url.clone()
     }
 
     /// The way in to its tasks for the host program.
@@ -69,11 +78,11 @@ impl Server {
     }
 
     fn spawn(listener: listen::Listener, runtime: Runtime, router: axum::Router) -> Self {
-        let (address, stop, task) =
-            (listener.address, CancellationToken::new(), TaskTracker::new());
+        let (address, url) = (listener.address, listener.url());
+        let (stop, task) = (CancellationToken::new(), TaskTracker::new());
         task.spawn(listener.serve(router, runtime.clone(), stop.clone()));
         task.close();
-        Self { address, runtime, stop: stop.drop_guard(), task }
+        Self { address, url, runtime, stop: stop.drop_guard(), task }
     }
 }
 

@@ -2,21 +2,21 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, request::Parts};
 
 use super::{Activated, Service};
 use crate::{
     agent::Request,
-    model::{Dialect, Error, Metadata, Owner, TenantId, limits},
+    auth::Pass,
+    model::{Dialect, Error, Metadata, Owner},
     tenant::Tenant,
 };
-
-/// The caller of a tenant that has no authentication.
-const ANONYMOUS: &str = "anonymous";
 
 /// What a transport knows about a call, its parameters aside.
 #[derive(Clone, Copy)]
 pub struct Envelope<'a> {
+    /// From [`Service::screen`].
+    pub pass: &'a Pass,
     /// HTTP headers, or gRPC metadata.
     pub headers: &'a HeaderMap,
     pub peer: Option<SocketAddr>,
@@ -39,6 +39,12 @@ pub struct Call<'a> {
 }
 
 impl Service {
+    /// Judges a request by its head and the tenant in its path. A transport does this before it
+    /// reads the body, and has no [`Envelope`] without the result.
+    pub async fn screen(&self, head: &Parts, tenant: Option<&str>) -> Result<Pass, Error> {
+        self.guard.screen(head, tenant).await
+    }
+
     pub async fn admit<'a>(&self, envelope: Envelope<'a>) -> Result<Call<'a>, Error> {
         let named = match (envelope.path_tenant, envelope.body_tenant) {
             (Some(path), Some(body)) if path != body => {
@@ -46,18 +52,16 @@ impl Service {
             }
             (path, body) => path.or(body),
         };
-        let tenant = self.tenant(named).await?;
-        let owner = Owner { tenant: tenant.id.clone(), caller: ANONYMOUS.into() };
+        let (tenant, owner) = self.guard.admit(envelope.pass, named).await?;
+        // Only now, so that a stranger cannot use up a tenant's allowance.
+        self.meter.count_call(&tenant)?;
         let extensions = Activated::by(envelope.headers, &tenant)?;
         Ok(Call { owner, tenant, dialect: envelope.dialect, extensions, envelope })
     }
 
-    /// The tenant of this name, or the default one.
-    pub async fn tenant(&self, name: Option<&str>) -> Result<Arc<Tenant>, Error> {
-        let unknown = || Error::MethodNotFound("There is no such path or tenant".into());
-        let id = TenantId::from(name.unwrap_or(Tenant::DEFAULT));
-        limits::check_id("tenant", &id).map_err(|_| unknown())?;
-        self.supervisor.node().tenants.get(&id).await?.ok_or_else(unknown)
+    /// The tenant whose public card a request asks for.
+    pub async fn visit(&self, head: &Parts, tenant: Option<&str>) -> Result<Arc<Tenant>, Error> {
+        self.guard.visit(head, tenant).await
     }
 }
 

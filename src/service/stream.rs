@@ -12,6 +12,7 @@ use futures_util::{
 };
 use metrics::gauge;
 
+use super::{Call, Reply, Service, meter::StreamPermit};
 use crate::{
     model::{Error, Message, StreamResponse, Task, TaskState},
     supervisor::Feed,
@@ -27,7 +28,26 @@ pub struct Item {
 }
 
 /// Ends after its last item or after an error, and in no other way.
-pub struct EventStream(BoxStream<'static, Result<Item, Error>>);
+pub struct EventStream {
+    items: BoxStream<'static, Result<Item, Error>>,
+    permit: Option<StreamPermit>,
+}
+
+impl Service {
+    /// Opens a stream that counts against its tenant's limit. One that is refused starts no task.
+    pub(super) async fn metered(
+        &self,
+        call: &Call<'_>,
+        open: impl Future<Output = Result<Reply, Error>>,
+    ) -> Result<Reply, Error> {
+        let permit = self.meter.open_stream(&call.tenant)?;
+        let mut reply = open.await?;
+        if let Reply::Stream(stream, _) = &mut reply {
+            stream.permit = Some(permit);
+        }
+        Ok(reply)
+    }
+}
 
 /// The states in which a stream ends.
 #[derive(Clone, Copy)]
@@ -68,7 +88,7 @@ impl EventStream {
 
     fn new(items: impl Stream<Item = Result<Item, Error>> + Send + 'static) -> Self {
         gauge!("taskhold_open_streams").increment(1);
-        Self(items.boxed())
+        Self { items: items.boxed(), permit: None }
     }
 }
 
@@ -76,7 +96,7 @@ impl Stream for EventStream {
     type Item = Result<Item, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(cx)
+        self.items.poll_next_unpin(cx)
     }
 }
 

@@ -1,0 +1,146 @@
+//! The one place that decides who gets into which tenant.
+//!
+//! It takes two steps, because a body may name the tenant. [`Guard::screen`] sees only the head of
+//! a request, and refuses all that it can. [`Guard::admit`] then has the last word.
+
+use std::sync::Arc;
+
+use axum::http::request::Parts;
+
+use super::{Authenticator, Credentials, Site};
+use crate::{
+    model::{AgentCard, Error, Owner, Scopes, SecurityRequirement, TenantId, limits},
+    tenant::{Tenant, Tenants},
+};
+
+/// The one caller of an open tenant.
+const ANONYMOUS: &str = "anonymous";
+
+pub struct Guard {
+    tenants: Arc<dyn Tenants>,
+    authenticators: Vec<Arc<dyn Authenticator>>,
+    site: Site,
+}
+
+/// What the head of a request showed.
+pub struct Pass {
+    /// Whom its credential stands for, and who vouches for that; or why there is nobody.
+    identity: Result<(Owner, Arc<dyn Authenticator>), Error>,
+    /// Whether it may reach an open tenant.
+    provenance: Result<(), Error>,
+}
+
+impl Guard {
+    pub fn new(
+        tenants: Arc<dyn Tenants>,
+        authenticators: Vec<Arc<dyn Authenticator>>,
+        site: Site,
+    ) -> Self {
+        Self { tenants, authenticators, site }
+    }
+
+    /// Refuses a request that no body could make acceptable. `named` is the tenant in its path.
+    pub async fn screen(&self, head: &Parts, named: Option<&str>) -> Result<Pass, Error> {
+        let credentials = Credentials::new(&head.headers, named);
+        let identity = self.identify(credentials).await;
+        let pass = Pass { identity, provenance: self.site.check(head) };
+
+        let body_may_name_an_open_tenant =
+            named.is_none() && pass.provenance.is_ok() && self.tenants.any_open();
+        if !body_may_name_an_open_tenant {
+            self.admit(&pass, named).await?;
+        }
+        Ok(pass)
+    }
+
+    /// The tenant that serves a call, and the owner that the call acts as.
+    pub async fn admit(
+        &self,
+        pass: &Pass,
+        named: Option<&str>,
+    ) -> Result<(Arc<Tenant>, Owner), Error> {
+        let own = pass.identity.as_ref().ok().map(|(owner, _)| owner.tenant.as_str());
+        let found = self.find(named.or(own)).await?;
+        match (found, &pass.identity) {
+            (Some(tenant), _) if tenant.is_open() => {
+                pass.provenance.clone()?;
+                let owner = Owner { tenant: tenant.id.clone(), caller: ANONYMOUS.into() };
+                Ok((tenant, owner))
+            }
+            (Some(tenant), Ok((owner, voucher)))
+                if owner.tenant == tenant.id && voucher.guards(&tenant) =>
+            {
+                Ok((tenant, owner.clone()))
+            }
+            (None, _) if named.is_some() || self.authenticators.is_empty() => Err(no_such_tenant()),
+            (_, Ok(_)) => Err(unauthenticated("The credential is not valid for this tenant")),
+            (_, Err(refusal)) => Err(refusal.clone()),
+        }
+    }
+
+    /// The tenant whose public card a request asks for.
+    pub async fn visit(&self, head: &Parts, named: Option<&str>) -> Result<Arc<Tenant>, Error> {
+        let tenant = self.find(named).await?.ok_or_else(no_such_tenant)?;
+        if tenant.is_open() {
+            self.site.check(head)?;
+        }
+        Ok(tenant)
+    }
+
+    /// Writes the schemes that are in force on a tenant's card. Any one of them lets a caller in.
+    ///
+    /// An open tenant's card is left alone, since a gateway in front may demand what it declares.
+    pub fn declare(&self, tenant: &Tenant, card: &mut AgentCard) {
+        if tenant.is_open() {
+            return;
+        }
+        let in_force = self.authenticators.iter().filter(|each| each.guards(tenant));
+        card.security_schemes.clear();
+        card.security_requirements.clear();
+        for (name, scheme) in in_force.flat_map(|each| each.schemes()) {
+            if card.security_schemes.insert(name.clone(), scheme).is_none() {
+                let schemes = [(name, Scopes::default())].into();
+                card.security_requirements.push(SecurityRequirement { schemes });
+            }
+        }
+    }
+
+    async fn identify(
+        &self,
+        credentials: Credentials<'_>,
+    ) -> Result<(Owner, Arc<dyn Authenticator>), Error> {
+        let mut refusal = None;
+        for authenticator in &self.authenticators {
+            match authenticator.authenticate(credentials).await {
+                Ok(Some(owner)) if limits::check_id("caller", &owner.caller).is_err() => {
+                    return Err(unauthenticated(
+                        "The caller's name is empty, too long or not text",
+                    ));
+                }
+                Ok(Some(owner)) => return Ok((owner, authenticator.clone())),
+                Ok(None) => {}
+                Err(error) => _ = refusal.get_or_insert(error),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| match credentials.bearer().or(credentials.api_key()) {
+            Some(_) => unauthenticated("The credential is not valid"),
+            None => unauthenticated("A credential is required; the agent card says how to send it"),
+        }))
+    }
+
+    async fn find(&self, name: Option<&str>) -> Result<Option<Arc<Tenant>>, Error> {
+        let id = TenantId::from(name.unwrap_or(Tenant::DEFAULT));
+        match limits::check_id("tenant", &id) {
+            Ok(()) => self.tenants.get(&id).await,
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+fn unauthenticated(why: &str) -> Error {
+    Error::Unauthenticated(why.into())
+}
+
+fn no_such_tenant() -> Error {
+    Error::MethodNotFound("There is no such path or tenant".into())
+}

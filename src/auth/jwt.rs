@@ -1,0 +1,226 @@
+//! Authentication by JSON Web Tokens, checked against their issuer's published keys.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use jsonwebtoken::{Header, Validation, dangerous::insecure_decode, errors::ErrorKind};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Authenticator, Credentials, bearer_scheme, jwks::Jwks};
+use crate::{
+    model::{Error, Owner, SecurityScheme, TenantId},
+    tenant::Tenant,
+};
+
+/// How far the issuer's clock may be from ours, in seconds.
+const CLOCK_SKEW: u64 = 30;
+
+/// Lets in the bearers of one issuer's tokens, each as the caller `jwt:ISSUER#SUBJECT`.
+///
+/// ```
+/// use taskhold::{Server, Tenant, agents::Demo, auth::Jwt};
+///
+/// let login = Jwt::new("https://id.example.com", "agents", "https://id.example.com/jwks.json");
+/// let server = Server::builder().tenant(Tenant::new("acme", Demo)).jwt(login.tenant("acme"));
+/// ```
+#[derive(Clone)]
+pub struct Jwt {
+    pub(crate) issuer: String,
+    audience: String,
+    jwks: Arc<Jwks>,
+    refresh_every: Duration,
+    algorithms: Vec<Algorithm>,
+    caller_claim: String,
+    tenant_claim: Option<String>,
+    pub(crate) tenants: Vec<TenantId>,
+}
+
+/// A way to sign a token. None uses a shared secret, which a public key could be passed off as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "they are the names that JOSE registers")]
+pub enum Algorithm {
+    RS256,
+    RS384,
+    RS512,
+    PS256,
+    PS384,
+    PS512,
+    ES256,
+    ES384,
+    EdDSA,
+}
+
+impl Algorithm {
+    fn of(header: &Header) -> Option<Self> {
+        use jsonwebtoken::Algorithm as Jose;
+        Some(match header.alg {
+            Jose::RS256 => Self::RS256,
+            Jose::RS384 => Self::RS384,
+            Jose::RS512 => Self::RS512,
+            Jose::PS256 => Self::PS256,
+            Jose::PS384 => Self::PS384,
+            Jose::PS512 => Self::PS512,
+            Jose::ES256 => Self::ES256,
+            Jose::ES384 => Self::ES384,
+            Jose::EdDSA => Self::EdDSA,
+            _ => return None,
+        })
+    }
+}
+
+impl Jwt {
+    /// Takes unexpired tokens from `issuer` for `audience`, signed with a key from `jwks_url`.
+    ///
+    /// That URL must be https, unless it is on loopback. It is not fetched until a token arrives.
+    pub fn new(
+        issuer: impl Into<String>,
+        audience: impl Into<String>,
+        jwks_url: impl Into<String>,
+    ) -> Self {
+        Self {
+            issuer: issuer.into(),
+            audience: audience.into(),
+            jwks: Jwks::new(jwks_url.into()),
+            refresh_every: Duration::from_secs(300),
+            algorithms: vec![Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA],
+            caller_claim: "sub".into(),
+            tenant_claim: None,
+            tenants: Vec::new(),
+        }
+    }
+
+    /// The tenant that the tokens are for; the default tenant if none is given.
+    ///
+    /// With a [`tenant_claim`](Self::tenant_claim), call this once for each tenant that the claim
+    /// may name, or never to allow all.
+    pub fn tenant(mut self, id: impl Into<TenantId>) -> Self {
+        self.tenants.push(id.into());
+        self
+    }
+
+    /// Reads the tenant from this claim.
+    pub fn tenant_claim(self, claim: impl Into<String>) -> Self {
+        Self { tenant_claim: Some(claim.into()), ..self }
+    }
+
+    /// Reads the caller's name from this claim; `sub` by default.
+    pub fn caller_claim(self, claim: impl Into<String>) -> Self {
+        Self { caller_claim: claim.into(), ..self }
+    }
+
+    /// The only algorithms that are accepted; RS256, ES256 and EdDSA by default.
+    pub fn algorithms(self, algorithms: impl IntoIterator<Item = Algorithm>) -> Self {
+        Self { algorithms: algorithms.into_iter().collect(), ..self }
+    }
+
+    /// How long a key that the issuer has withdrawn may still be accepted; five minutes by default.
+    /// A new key is fetched as soon as a token names it.
+    pub fn refresh_every(self, refresh_every: Duration) -> Self {
+        Self { refresh_every, ..self }
+    }
+
+    /// The first setting that is wrong, and what is wrong with it.
+    pub(crate) fn defect(&self) -> Option<(&'static str, &'static str)> {
+        Some(if self.issuer.is_empty() || self.issuer.contains('#') {
+            // The `#` is what parts the issuer from the subject in a caller's name.
+            ("issuer", "must be the tokens' `iss`, which cannot be empty or hold a `#`")
+        } else if self.audience.is_empty() {
+            ("audience", "must be the tokens' `aud`, which cannot be empty")
+        } else if self.jwks.secure_url().is_none() {
+            ("jwks_url", "must be an https URL, or an http URL on loopback")
+        } else if self.algorithms.is_empty() {
+            ("algorithms", "must list at least one")
+        } else if self.tenant_claim.is_none() && self.tenants.len() > 1 {
+            ("tenants", "lists several, so set `tenant_claim` to the claim that chooses one")
+        } else {
+            return None;
+        })
+    }
+
+    /// The tenant of every token, unless a claim chooses it.
+    pub(crate) fn fixed_tenant(&self) -> Option<&str> {
+        let tenant = self.tenants.first().map_or(Tenant::DEFAULT, TenantId::as_str);
+        self.tenant_claim.is_none().then_some(tenant)
+    }
+
+    /// The claims of a token that is genuine, current and meant for us.
+    async fn verify(&self, token: &str, header: &Header) -> Result<Value, Error> {
+        if !Algorithm::of(header).is_some_and(|used| self.algorithms.contains(&used)) {
+            return Err(refusal("is signed with an algorithm that is not accepted"));
+        }
+        if header.crit.is_some() {
+            return Err(refusal("depends on an extension that is not supported"));
+        }
+        let mut validation = Validation::new(header.alg);
+        validation.set_required_spec_claims(&["iss", "aud", "exp"]);
+        validation.set_issuer(&[&self.issuer]);
+        validation.set_audience(&[&self.audience]);
+        (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW);
+
+        for candidate in self.jwks.keys_for(header, self.refresh_every).await? {
+            let error = match jsonwebtoken::decode(token, &candidate.key, &validation) {
+                Ok(token) => return Ok(token.claims),
+                Err(error) => error,
+            };
+            return Err(match error.kind() {
+                ErrorKind::ExpiredSignature => refusal("has expired"),
+                ErrorKind::ImmatureSignature => refusal("is not valid yet"),
+                ErrorKind::InvalidAudience => refusal("is for another audience"),
+                ErrorKind::MissingRequiredClaim(name) | ErrorKind::InvalidClaimFormat(name) => {
+                    lacks(name)
+                }
+                _ => continue,
+            });
+        }
+        Err(refusal("is not signed by any of its issuer's keys"))
+    }
+}
+
+#[async_trait]
+impl Authenticator for Jwt {
+    async fn authenticate(&self, credentials: Credentials<'_>) -> Result<Option<Owner>, Error> {
+        let Some(token) = credentials.bearer() else { return Ok(None) };
+        // This first look only tells whose token it claims to be, so that others cause no fetch.
+        let header = match insecure_decode::<Value>(token) {
+            Ok(unchecked) if unchecked.claims["iss"] == *self.issuer => unchecked.header,
+            _ => return Ok(None),
+        };
+        let claims = self.verify(token, &header).await?;
+        let claim = |name: &str| {
+            claims[name].as_str().filter(|text| !text.is_empty()).ok_or_else(|| lacks(name))
+        };
+        let tenant = match &self.tenant_claim {
+            Some(name) => claim(name)?,
+            None => self.fixed_tenant().unwrap_or(Tenant::DEFAULT),
+        };
+        let caller = format!("jwt:{}#{}", self.issuer, claim(&self.caller_claim)?);
+        Ok(Some(Owner { tenant: tenant.into(), caller: caller.into() }))
+    }
+
+    fn guards(&self, tenant: &Tenant) -> bool {
+        match self.fixed_tenant() {
+            Some(only) => only == tenant.id.as_str(),
+            None => self.tenants.is_empty() || self.tenants.contains(&tenant.id),
+        }
+    }
+
+    fn schemes(&self) -> Vec<(String, SecurityScheme)> {
+        vec![("jwt".into(), bearer_scheme(Some("JWT")))]
+    }
+}
+
+impl fmt::Debug for Jwt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jwt").field("issuer", &self.issuer).finish_non_exhaustive()
+    }
+}
+
+fn refusal(problem: &str) -> Error {
+    Error::Unauthenticated(format!("The token {problem}"))
+}
+
+fn lacks(claim: &str) -> Error {
+    refusal(&format!("has no valid `{claim}` claim"))
+}

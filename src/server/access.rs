@@ -1,0 +1,137 @@
+//! The settings that say who may call a server, and the guards that are made from them.
+
+use std::sync::Arc;
+
+use url::Url;
+
+use super::{Builder, Tls, operator::Operators};
+use crate::{
+    auth::{ApiKeys, Authenticator, Guard, Jwt, Site, is_loopback},
+    tenant::{Directory, Key, Tenant, Tenants},
+};
+
+#[derive(Default)]
+pub(super) struct Access {
+    pub resolver: Option<Arc<dyn Tenants>>,
+    /// These are among the authenticators too. They are kept apart so that they can be checked.
+    pub jwts: Vec<Jwt>,
+    pub authenticators: Vec<Arc<dyn Authenticator>>,
+    pub admin_key: Option<Key>,
+    pub hosts: Vec<String>,
+    pub origins: Vec<String>,
+    pub tls: Option<Tls>,
+}
+
+/// What a running server needs of its [`Access`].
+pub(super) struct Guards {
+    pub tenants: Arc<Directory>,
+    pub callers: Guard,
+    /// `None` if nobody is one.
+    pub operators: Option<Operators>,
+}
+
+impl Builder {
+    /// Asks `tenants` for each tenant that was not added with [`tenant`](Self::tenant).
+    pub fn tenants(mut self, tenants: impl Tenants) -> Self {
+        self.access.resolver = Some(Arc::new(tenants));
+        self
+    }
+
+    /// Accepts one issuer's tokens. Call it again for each other issuer.
+    pub fn jwt(mut self, jwt: Jwt) -> Self {
+        self.access.jwts.push(jwt.clone());
+        self.authenticator(jwt)
+    }
+
+    /// Adds a way to authenticate. API keys are tried first, then these in the order added.
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.access.authenticators.push(Arc::new(authenticator));
+        self
+    }
+
+    /// The Bearer token that opens `/metrics`.
+    ///
+    /// Without one, that exists only on a loopback server with no authentication and no outside
+    /// [`public_url`](Self::public_url).
+    pub fn admin_key(mut self, key: impl AsRef<str>) -> Self {
+        self.access.admin_key = Some(Key::new(key.as_ref()));
+        self
+    }
+
+    /// Lets tenants with no authentication be reached by this host name. Loopback names and the
+    /// host of the [`public_url`](Self::public_url) always work.
+    pub fn allowed_host(mut self, host: impl Into<String>) -> Self {
+        self.access.hosts.push(host.into());
+        self
+    }
+
+    /// Lets web pages of this origin, such as `https://app.example.com`, call the server. `*` is
+    /// every origin. None can by default.
+    pub fn cors_origin(mut self, origin: impl Into<String>) -> Self {
+        self.access.origins.push(origin.into().trim_end_matches('/').to_ascii_lowercase());
+        self
+    }
+
+    /// Speaks TLS, and only that, on every binding.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.access.tls = Some(tls);
+        self
+    }
+
+    /// What lets other machines reach the server, if anything does.
+    pub(super) fn exposure(&self) -> Option<String> {
+        let outside = |host: &&str| !is_loopback(host);
+        let public_url = self.public_url.as_deref().and_then(|url| Url::parse(url).ok());
+        if !self.listen.ip().to_canonical().is_loopback() {
+            Some(format!("the server listens on {}", self.listen))
+        } else {
+            let host = public_url.as_ref()?.host_str().filter(outside)?;
+            Some(format!("the server's public URL is at {host}"))
+        }
+    }
+
+    /// Whether a tenant's callers have to show a credential.
+    pub(crate) fn authenticates(&self, tenant: &Tenant) -> bool {
+        let is_guarded = self.access.authenticators.iter().any(|each| each.guards(tenant));
+        !tenant.is_open() && (is_guarded || !tenant.keys.is_empty())
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn issuers_for(&self, tenant: &Tenant) -> impl Iterator<Item = &str> {
+        self.access.jwts.iter().filter(|jwt| jwt.guards(tenant)).map(|jwt| jwt.issuer.as_str())
+    }
+
+    /// The settings must have been checked: this opens every tenant that has no authentication.
+    pub(super) fn guards(&self, public_url: &Url) -> Guards {
+        let Access { resolver, authenticators, admin_key, hosts, origins, .. } = &self.access;
+        let mut tenants: Vec<_> = self.tenants.values().cloned().collect();
+        for tenant in &mut tenants {
+            tenant.declared_open = !self.authenticates(tenant);
+            if !self.is_shared() {
+                tenant.limits.running.get_or_insert(self.node.max_running);
+            }
+        }
+
+        let has_keys = resolver.is_some() || tenants.iter().any(|tenant| !tenant.keys.is_empty());
+        let tenants = Arc::new(Directory::new(tenants, resolver.clone()));
+        let mut authenticators = authenticators.clone();
+        if has_keys {
+            authenticators.insert(0, Arc::new(ApiKeys(tenants.clone())));
+        }
+
+        let is_exposed = self.exposure().is_some();
+        let operators = match admin_key {
+            Some(key) => Some(Operators::Holding(key.clone())),
+            None if is_exposed || !authenticators.is_empty() => None,
+            None => Some(Operators::Local(Site::new(public_url, &[], &[], false))),
+        };
+        let site = Site::new(public_url, hosts, origins, is_exposed);
+        let callers = Guard::new(tenants.clone(), authenticators, site);
+        Guards { tenants, callers, operators }
+    }
+
+    /// Whether the server has, or may come to have, more than one tenant.
+    pub(super) fn is_shared(&self) -> bool {
+        self.tenants.len() > 1 || self.access.resolver.is_some()
+    }
+}

@@ -1,0 +1,209 @@
+//! Finds what is incomplete, contradictory or unsafe in a server's settings, before it starts.
+//!
+//! Settings are named as in the configuration file, which can then say on what line each one is.
+
+use std::{collections::HashMap, fmt};
+
+use axum::http::uri::Authority;
+use url::Url;
+
+use super::{Builder, StartError, builder::Database};
+use crate::{
+    model::limits,
+    tenant::{Key, Limits, Tenant},
+    transport::RESERVED_SEGMENTS,
+};
+
+/// A setting that is wrong. Its text never holds a secret.
+#[derive(Debug)]
+pub struct Flaw {
+    /// The keys that lead to the setting.
+    pub setting: Vec<String>,
+    /// What is wrong and how to mend it, worded to follow the setting's name.
+    pub problem: String,
+}
+
+impl Flaw {
+    pub fn new(setting: &[&str], problem: impl Into<String>) -> Self {
+        Self {
+            setting: setting.iter().map(|key| key.to_string()).collect(),
+            problem: problem.into(),
+        }
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` {}", self.setting.join("."), self.problem)
+    }
+}
+
+impl From<Flaw> for StartError {
+    fn from(flaw: Flaw) -> Self {
+        Self::Settings(flaw.to_string())
+    }
+}
+
+fn require(holds: bool, setting: &[&str], problem: &str) -> Result<(), Flaw> {
+    if holds { Ok(()) } else { Err(Flaw::new(setting, problem)) }
+}
+
+impl Builder {
+    pub(crate) fn check(&self) -> Result<(), Flaw> {
+        let has_tenants = !self.tenants.is_empty() || self.access.resolver.is_some();
+        require(has_tenants, &["tenants"], "is empty, so there is no agent; add one with `agent`")?;
+        if let Some(Err(problem)) = &self.signer {
+            return Err(Flaw::new(&["server", "sign_cards"], format!("cannot be used: {problem}")));
+        }
+        self.check_sizes()?;
+        self.check_names()?;
+        self.check_jwts()?;
+        self.tenants.values().try_for_each(|tenant| self.check_tenant(tenant))?;
+        self.check_keys()
+    }
+
+    /// What is allowed, but probably not meant.
+    pub(crate) fn doubts(&self) -> Vec<Flaw> {
+        let short = "is short enough to guess; make a key with `taskhold keygen`";
+        let guessable = self.keys().filter(|(_, key)| key.is_guessable());
+        let mut doubts: Vec<_> = guessable.map(|(setting, _)| Flaw::new(&setting, short)).collect();
+        if self.listen.ip().is_unspecified() && self.public_url.is_none() {
+            let problem = format!("is not set, so cards will send clients to {}", self.listen);
+            doubts.push(Flaw::new(&["server", "public_url"], problem));
+        }
+        doubts
+    }
+
+    fn check_sizes(&self) -> Result<(), Flaw> {
+        for (name, value) in [
+            ("max_running", self.node.max_running),
+            ("max_request_bytes", self.max_request_bytes),
+            ("max_task_bytes", self.node.max_task_bytes),
+        ] {
+            require(value > 0, &["server", name], "must be at least 1")?;
+        }
+        let is_sane = self.drain_timeout.as_secs() <= 24 * 3600;
+        require(is_sane, &["server", "drain_timeout"], "must be a day at most")
+    }
+
+    fn check_names(&self) -> Result<(), Flaw> {
+        if let Database::Url(url) = &self.database {
+            let is_known =
+                matches!(url.split_once("://"), Some(("sqlite" | "postgres" | "postgresql", _)));
+            require(is_known, &["server", "database"], "must be sqlite://PATH or postgres://...")?;
+        }
+        let web_url = |text: &str| {
+            Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+        };
+        let is_base = |url: Url| {
+            !url.authority().contains('@') && url.query().is_none() && url.fragment().is_none()
+        };
+        require(
+            self.public_url.iter().all(|url| web_url(url).is_some_and(is_base)),
+            &["server", "public_url"],
+            "must be an http or https URL with no user and no query, as in https://example.com",
+        )?;
+        let is_origin = |text: &String| {
+            text == "*"
+                || web_url(text).is_some_and(|url| url.origin().ascii_serialization() == *text)
+        };
+        require(
+            self.access.origins.iter().all(is_origin),
+            &["server", "cors_origins"],
+            "must list origins as browsers send them, such as https://example.com, or be \"*\"",
+        )?;
+        let is_host = |text: &String| {
+            !text.contains('*')
+                && text.parse::<Authority>().is_ok_and(|parsed| parsed.host() == text)
+        };
+        require(
+            self.access.hosts.iter().all(is_host),
+            &["server", "allowed_hosts"],
+            "must list whole host names, with no scheme and no port",
+        )
+    }
+
+    fn check_jwts(&self) -> Result<(), Flaw> {
+        for (index, jwt) in self.access.jwts.iter().enumerate() {
+            let flaw = |key, problem| Err(Flaw::new(&["jwt", &index.to_string(), key], problem));
+            if let Some((key, problem)) = jwt.defect() {
+                return flaw(key, problem.to_owned());
+            }
+            for id in jwt.tenants.iter().map(|id| id.as_str()).chain(jwt.fixed_tenant()) {
+                let fault = match self.tenants.get(id) {
+                    Some(tenant) if tenant.is_open() => "is open to everyone",
+                    None if self.access.resolver.is_none() => "does not exist",
+                    _ => continue,
+                };
+                let fix = "list the tenants that these tokens are for";
+                return flaw("tenants", format!("means the tenant {id:?}, which {fault}; {fix}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_tenant(&self, tenant: &Tenant) -> Result<(), Flaw> {
+        let id = tenant.id.as_str();
+        let here = ["tenants", id];
+        let fits_a_path = id.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+            && id.len() <= limits::ID_BYTES;
+        let spelling = "must be named with letters and digits, and `-`, `_` or `.` after the first";
+        require(fits_a_path, &here, spelling)?;
+        let is_free = !RESERVED_SEGMENTS.contains(&id);
+        require(is_free, &here, "is named after a path that the server uses; rename it")?;
+
+        let is_torn = tenant.declared_open && !tenant.keys.is_empty();
+        require(!is_torn, &["tenants", id, "open"], "contradicts its `keys`; remove one of them")?;
+        if let Some(exposure) = self.exposure()
+            && !tenant.declared_open
+            && !self.authenticates(tenant)
+        {
+            let variable = if id == Tenant::DEFAULT { " (or set TASKHOLD_API_KEY)" } else { "" };
+            let problem = format!(
+                "has no authentication, but {exposure}; give the tenant `keys`{variable}, or set \
+                 `open = true` on it to make everyone one caller"
+            );
+            return Err(Flaw::new(&here, problem));
+        }
+        self.check_limits(id, &tenant.limits)
+    }
+
+    fn check_limits(&self, id: &str, limits: &Limits) -> Result<(), Flaw> {
+        let at = |name| ["tenants", id, "limits", name];
+        let positive = "must be at least 1; leave it out for the default";
+        require(limits.running != Some(0), &at("max_running"), positive)?;
+        require(limits.rate != Some(0), &at("requests_per_second"), positive)?;
+        require(limits.burst != Some(0), &at("burst"), positive)?;
+        let is_moot = limits.burst.is_some() && limits.rate.is_none();
+        require(!is_moot, &at("burst"), "has no effect without `requests_per_second`")?;
+
+        let can_fill = self.is_shared() && self.node.max_running == 1 && limits.running.is_none();
+        let problem = "must be at least 2 with several tenants, or one of them could take it all";
+        require(!can_fill, &["server", "max_running"], problem)
+    }
+
+    fn check_keys(&self) -> Result<(), Flaw> {
+        let mut holders = HashMap::new();
+        for (setting, key) in self.keys() {
+            let problem = match (key.defect(), holders.insert(key.digest(), setting.clone())) {
+                (Some(defect), _) => format!("{defect}; make a key with `taskhold keygen`"),
+                (_, Some(other)) if other != setting => {
+                    format!("is the same key as `{}`; each needs its own", other.join("."))
+                }
+                _ => continue,
+            };
+            return Err(Flaw::new(&setting, problem));
+        }
+        Ok(())
+    }
+
+    /// Every key, with the setting that holds it.
+    fn keys(&self) -> impl Iterator<Item = (Vec<&str>, &Key)> {
+        let admin = self.access.admin_key.iter().map(|key| (vec!["server", "admin_key"], key));
+        admin.chain(self.tenants.values().flat_map(|tenant| {
+            let keys = tenant.keys.iter();
+            keys.map(|(caller, key)| (vec!["tenants", &tenant.id, "keys", caller], key))
+        }))
+    }
+}

@@ -1,0 +1,126 @@
+//! Tenants: each has its own agent, cards, callers, limits and tasks.
+
+mod directory;
+mod key;
+mod limits;
+
+use std::{fmt, time::SystemTime};
+
+pub use directory::{Directory, Tenants};
+pub use key::Key;
+pub use limits::Limits;
+
+use crate::{
+    agent::{Agent, Hosted},
+    model::{AgentCard, TenantId},
+    signature::SigningSecret,
+};
+
+/// One customer of a server.
+///
+/// ```
+/// use taskhold::{Limits, Server, Tenant, agents::Demo};
+///
+/// # let (ops_key, billing_key) = ("one", "two");
+/// let acme = Tenant::new("acme", Demo)
+///     .key("ops", ops_key)
+///     .key("billing", billing_key)
+///     .limits(Limits::default().requests_per_second(200));
+/// let server = Server::builder().tenant(acme);
+/// ```
+#[derive(Clone)]
+pub struct Tenant {
+    pub(crate) id: TenantId,
+    pub(crate) agent: Hosted,
+    pub(crate) former_agents: Vec<Hosted>,
+    /// Each with the name of its caller.
+    pub(crate) keys: Vec<(String, Key)>,
+    pub(crate) declared_open: bool,
+    pub(crate) limits: Limits,
+    pub(crate) signing_secrets: Vec<SigningSecret>,
+}
+
+impl Tenant {
+    /// The id of the tenant that serves requests which name none.
+    pub const DEFAULT: &str = "default";
+
+    /// A tenant whose tasks `agent` does.
+    pub fn new(id: impl Into<TenantId>, agent: impl Agent) -> Self {
+        Self::hosting(id.into(), Hosted::new(agent))
+    }
+
+    pub(crate) fn hosting(id: TenantId, agent: Hosted) -> Self {
+        Self {
+            id,
+            agent,
+            former_agents: Vec::new(),
+            keys: Vec::new(),
+            declared_open: false,
+            limits: Limits::default(),
+            signing_secrets: Vec::new(),
+        }
+    }
+
+    /// Keeps an agent that takes no new tasks, so that the ones it began can finish.
+    pub fn former_agent(mut self, agent: impl Agent) -> Self {
+        self.former_agents.push(Hosted::new(agent));
+        self
+    }
+
+    /// Uses this card in place of the agent's own. Tasks still record the agent's own name.
+    pub fn card(mut self, card: AgentCard) -> Self {
+        (self.agent.card, self.agent.loaded_at) = (card.into(), SystemTime::now());
+        self
+    }
+
+    /// Gives callers this extended card, in place of any that the agent has.
+    pub fn extended_card(mut self, card: AgentCard) -> Self {
+        self.agent.extended_card = Some(card.into());
+        self
+    }
+
+    /// Lets in whoever sends `key`, as the caller `key:CALLER`.
+    ///
+    /// A caller may have several keys, so that one can be replaced with no downtime.
+    pub fn key(mut self, caller: impl Into<String>, key: impl AsRef<str>) -> Self {
+        self.keys.push((caller.into(), Key::new(key.as_ref())));
+        self
+    }
+
+    /// Lets in everyone, as one caller: anybody can read and cancel anybody's tasks.
+    pub fn open(self) -> Self {
+        Self { declared_open: true, ..self }
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Signs the tenant's webhook deliveries. Each secret that is added signs them, so that
+    /// receivers can move from one to the next.
+    pub fn signing_secret(mut self, secret: SigningSecret) -> Self {
+        self.signing_secrets.push(secret);
+        self
+    }
+
+    /// The tenant's id.
+    pub fn id(&self) -> &TenantId {
+        &self.id
+    }
+
+    /// A tenant that is found at run time is never checked, so a contradiction must fail closed.
+    pub(crate) fn is_open(&self) -> bool {
+        self.declared_open && self.keys.is_empty()
+    }
+
+    pub(crate) fn agent_named(&self, name: &str) -> Option<&Hosted> {
+        [&self.agent].into_iter().chain(&self.former_agents).find(|agent| &*agent.name == name)
+    }
+}
+
+impl fmt::Debug for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tenant").field("id", &self.id).finish_non_exhaustive()
+    }
+}
