@@ -1,11 +1,16 @@
 //! The `taskhold` command.
 
+mod check;
+mod keygen;
 mod serve;
+mod settings;
 
 use std::{error::Error, io::IsTerminal, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
+
+use self::settings::Settings;
 
 /// A durable runtime for agents that speak A2A.
 #[derive(Parser)]
@@ -18,7 +23,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Runs a server until SIGTERM or Ctrl-C
-    Serve(serve::Arguments),
+    Serve(Settings),
+    /// Checks the configuration as `serve` would, without opening the database or a port
+    Check(Settings),
+    /// Prints a random key: for a caller, for the admin, or for TASKHOLD_SECRET_KEY
+    Keygen,
 }
 
 /// Runs the command that the process was started with.
@@ -42,7 +51,9 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         match command {
-            Command::Serve(arguments) => serve::run(arguments).await,
+            Command::Serve(settings) => serve::run(settings).await,
+            Command::Check(settings) => check::run(settings),
+            Command::Keygen => keygen::run(),
         }
     });
     // The drain has had its time. Whatever still blocks a thread must not hold up the exit.

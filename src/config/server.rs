@@ -1,0 +1,81 @@
+//! `[server]`.
+
+use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+
+use super::{
+    Source,
+    values::{Chain, Many, Parsed},
+};
+use crate::{Builder, Tls, push::SecretKey, server::Flaw};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Section {
+    listen: Option<Parsed<SocketAddr>>,
+    database: Option<String>,
+    public_url: Option<String>,
+    admin_key: Option<String>,
+    secret_key: Option<Parsed<SecretKey>>,
+    allowed_hosts: Many<String>,
+    cors_origins: Many<String>,
+    tls: Option<TlsFiles>,
+    sign_cards: Option<CardKey>,
+    older_dialects: Option<bool>,
+    max_running: Option<usize>,
+    max_request_bytes: Option<usize>,
+    max_task_bytes: Option<usize>,
+    drain_timeout: Option<Parsed<Duration>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TlsFiles {
+    cert: PathBuf,
+    key: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CardKey {
+    key: PathBuf,
+    key_id: String,
+}
+
+impl Section {
+    pub fn apply(self, builder: Builder, source: &Source) -> Result<Builder, Flaw> {
+        let card_key = self.sign_cards.map(|key| key.load(source)).transpose()?;
+        Ok(builder
+            .maybe(self.listen.map(Parsed::get), Builder::listen)
+            .maybe(self.database, Builder::database)
+            .maybe(self.public_url, Builder::public_url)
+            .maybe(self.admin_key, Builder::admin_key)
+            .maybe(self.secret_key.map(Parsed::get), Builder::secret_key)
+            .each(self.allowed_hosts, Builder::allowed_host)
+            .each(self.cors_origins, Builder::cors_origin)
+            .maybe(self.tls.map(|files| files.load(source)).transpose()?, Builder::tls)
+            .maybe(card_key, |builder, (pem, id)| builder.sign_cards(pem, &id))
+            .maybe(self.older_dialects, Builder::older_dialects)
+            .maybe(self.max_running, Builder::max_running)
+            .maybe(self.max_request_bytes, Builder::max_request_bytes)
+            .maybe(self.max_task_bytes, Builder::max_task_bytes)
+            .maybe(self.drain_timeout.map(Parsed::get), Builder::drain_timeout))
+    }
+}
+
+impl TlsFiles {
+    fn load(self, source: &Source) -> Result<Tls, Flaw> {
+        Tls::from_files(source.resolve(&self.cert), source.resolve(&self.key))
+            .map_err(|error| Flaw::new(&["server", "tls"], format!("cannot be used: {error}")))
+    }
+}
+
+impl CardKey {
+    fn load(self, source: &Source) -> Result<(Vec<u8>, String), Flaw> {
+        let pem = fs::read(source.resolve(&self.key)).map_err(|error| {
+            Flaw::new(&["server", "sign_cards", "key"], format!("must name a PEM file: {error}"))
+        })?;
+        Ok((pem, self.key_id))
+    }
+}

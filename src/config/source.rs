@@ -1,0 +1,220 @@
+//! The text of the file: parsed, with its variables filled in, and able to say where a setting is.
+//!
+//! Any value may be a secret. So an error names the key and the line, and quotes neither a value
+//! nor the text around it.
+
+use std::{
+    env::{self, VarError},
+    fs, mem,
+    path::{Path, PathBuf},
+};
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde_path_to_error::Segment;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use crate::server::Flaw;
+
+/// What is wrong with the configuration, where, and how to mend it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(super) String);
+
+type Node<'a> = Spanned<DeValue<'a>>;
+
+pub struct Source<'a> {
+    /// `None` if there is no file.
+    path: Option<&'a Path>,
+    text: &'a str,
+    root: Node<'a>,
+}
+
+pub fn text_of(path: &Path) -> Result<String, Error> {
+    let name = path.display();
+    let bytes = fs::read(path).map_err(|error| Error(format!("cannot read {name}: {error}")))?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let line = line_after(&error.as_bytes()[..error.utf8_error().valid_up_to()]);
+        Error(format!("{name}:{line}: this is not UTF-8; save the file in that encoding"))
+    })?;
+    // Otherwise a multi-line string would keep the line ends of the editor that saved it.
+    Ok(text.replace("\r\n", "\n"))
+}
+
+impl<'a> Source<'a> {
+    pub fn parse(path: Option<&'a Path>, text: &'a str) -> Result<Self, Error> {
+        let (table, errors) = DeTable::parse_recoverable(text);
+        let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
+        let mut source = Self { path, text, root };
+        let offset = |error: &toml::de::Error| error.span().map(|span| span.start);
+        if let Some(first) = errors.iter().min_by_key(|error| offset(error)) {
+            let message = format!("this is not valid TOML: {}", first.message());
+            return Err(source.error(offset(first), &message));
+        }
+        expand_all(&mut source.root, &mut Vec::new()).map_err(|flaw| source.locate(flaw))?;
+        Ok(source)
+    }
+
+    /// The value that these keys lead to.
+    pub fn read<T: DeserializeOwned>(&self, setting: &[&str]) -> Result<T, Error> {
+        self.read_part(setting, |_| true, &[])
+    }
+
+    /// Part of the table that these keys lead to. `also_known` are keys of its other parts, for an
+    /// error to suggest.
+    pub fn read_part<T: DeserializeOwned>(
+        &self,
+        setting: &[&str],
+        holds: impl Fn(&str) -> bool,
+        also_known: &[&str],
+    ) -> Result<T, Error> {
+        let mut node = self.nearest(setting).clone();
+        if let DeValue::Table(table) = node.get_mut() {
+            *table = mem::take(table).into_iter().filter(|(key, _)| holds(key.get_ref())).collect();
+        }
+        serde_path_to_error::deserialize(node.into_deserializer()).map_err(|error| {
+            let mut flaw = Flaw::new(setting, reword(error.inner().message(), also_known));
+            flaw.setting.extend(error.path().iter().filter_map(|segment| match segment {
+                Segment::Map { key } => Some(key.clone()),
+                Segment::Seq { index } => Some(index.to_string()),
+                _ => None,
+            }));
+            self.locate(flaw)
+        })
+    }
+
+    /// A path in the file is relative to the file, wherever the server is started.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        self.path.and_then(Path::parent).unwrap_or(Path::new("")).join(path)
+    }
+
+    /// Puts a flaw on the line of its setting or, if that is left out, of the table that lacks it.
+    pub fn locate(&self, flaw: Flaw) -> Error {
+        let span = self.nearest(&flaw.setting).span();
+        self.error((!span.is_empty()).then_some(span.start), &flaw.to_string())
+    }
+
+    fn nearest(&self, setting: &[impl AsRef<str>]) -> &Node<'a> {
+        let mut node = &self.root;
+        for key in setting.iter().map(AsRef::as_ref) {
+            let child = match node.get_ref() {
+                DeValue::Array(items) => key.parse().ok().and_then(|index: usize| items.get(index)),
+                // A lone value may stand for a list of one.
+                value => value
+                    .as_table()
+                    .and_then(|table| table.get(key))
+                    .or((key == "0").then_some(node)),
+            };
+            let Some(child) = child else { break };
+            node = child;
+        }
+        node
+    }
+
+    fn error(&self, offset: Option<usize>, message: &str) -> Error {
+        let line = offset.map(|offset| line_after(&self.text.as_bytes()[..offset]));
+        Error(match (self.path, line) {
+            (Some(path), Some(line)) => format!("{}:{line}: {message}", path.display()),
+            (Some(path), None) => format!("{}: {message}", path.display()),
+            (None, _) => message.into(),
+        })
+    }
+}
+
+fn line_after(text: &[u8]) -> usize {
+    text.split(|byte| *byte == b'\n').count()
+}
+
+fn expand_all(node: &mut Node, setting: &mut Vec<String>) -> Result<(), Flaw> {
+    let children: Vec<_> = match node.get_mut() {
+        DeValue::Table(table) => table.iter_mut().map(|(key, it)| (key.to_string(), it)).collect(),
+        DeValue::Array(items) => {
+            items.iter_mut().enumerate().map(|(index, it)| (index.to_string(), it)).collect()
+        }
+        DeValue::String(text) => {
+            let flaw = |problem| Flaw { setting: setting.clone(), problem };
+            *text = expand(text, |name| env::var(name)).map_err(flaw)?.into();
+            return Ok(());
+        }
+        _ => return Ok(()),
+    };
+    for (key, child) in children {
+        setting.push(key);
+        expand_all(child, setting)?;
+        setting.pop();
+    }
+    Ok(())
+}
+
+/// Replaces each `${NAME}` with that variable, and each `$${` with `${`.
+fn expand(
+    mut text: &str,
+    variable: impl Fn(&str) -> Result<String, VarError>,
+) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded += before;
+        if before.ends_with('$') {
+            expanded.push('{');
+            text = after;
+            continue;
+        }
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let (name, rest) = (after.split_once('}').filter(|(name, _)| is_name(name)))
+            .ok_or("has a `${` that starts no `${NAME}`; write `$${` to mean just those signs")?;
+        expanded += &variable(name).map_err(|error| match error {
+            VarError::NotPresent => format!("reads the variable {name}, which is not set; set it"),
+            VarError::NotUnicode(_) => format!("reads the variable {name}, which is not UTF-8"),
+        })?;
+        text = rest;
+    }
+    Ok(expanded + text)
+}
+
+/// Serde quotes what it found and speaks of Rust's types. This keeps only what it expected.
+fn reword(message: &str, also_known: &[&str]) -> String {
+    let expected = message.rsplit_once(", expected ").map(|(_, expected)| expected);
+    if message.starts_with("unknown field") {
+        let known = expected.into_iter().flat_map(|list| list.split('`').skip(1).step_by(2));
+        let known: Vec<_> = also_known.iter().copied().chain(known).collect();
+        return format!("is not a setting; those that go here are {}", known.join(", "));
+    }
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return format!("needs {key}; add it");
+    }
+    match expected {
+        Some("a string" | "path string") => "must be a string, in quotes".into(),
+        Some("a boolean") => "must be true or false, with no quotes".into(),
+        Some("a sequence") => "must be a list, in square brackets".into(),
+        Some("u32" | "u64" | "usize") => "must be a whole number from 0 up, with no quotes".into(),
+        Some(what) if what == "a map" || what.starts_with("struct ") => "must be a table".into(),
+        Some(what) => format!("must be {what}"),
+        None if message.starts_with("must ") => message.into(),
+        None => "has a value of the wrong kind; see docs/configuration.md".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expanded(text: &str) -> Result<String, String> {
+        expand(text, |name| (name == "A").then(|| "${B}".into()).ok_or(VarError::NotPresent))
+    }
+
+    #[test]
+    fn a_variable_is_replaced_once_and_can_be_escaped() {
+        assert_eq!(expanded("$5 ${A}${A} $${A}").unwrap(), "$5 ${B}${B} ${A}");
+    }
+
+    #[test]
+    fn a_malformed_variable_is_refused_and_not_quoted() {
+        for text in ["${hunter2", "${}", "${hunter2:-x}"] {
+            assert!(!expanded(text).unwrap_err().contains("hunter2"), "{text}");
+        }
+    }
+}

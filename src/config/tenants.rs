@@ -1,0 +1,113 @@
+//! `[tenants.ID]`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{
+    Error,
+    agents::{Agents, DEMO},
+    card,
+    values::{Chain, Many, Parsed},
+};
+use crate::{AgentCard, Limits, Tenant, push::SigningSecret, server::Flaw, tenant::Key};
+
+/// The caller that `TASKHOLD_API_KEY` stands for.
+const DEFAULT_CALLER: &str = "default";
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    agent: String,
+    keys: Option<BTreeMap<String, Many<String>>>,
+    #[serde(default)]
+    open: bool,
+    card: Option<card::Section>,
+    extended_card: Option<card::Section>,
+    #[serde(default)]
+    limits: LimitsSection,
+    #[serde(default)]
+    signing_secret: Many<Parsed<SigningSecret>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct LimitsSection {
+    requests_per_second: Option<u32>,
+    burst: Option<u32>,
+    max_running: Option<usize>,
+    max_queued: Option<usize>,
+    max_streams: Option<usize>,
+}
+
+impl Section {
+    pub fn demo() -> Self {
+        Self { agent: DEMO.into(), ..Self::default() }
+    }
+
+    pub fn build(self, id: &str, agents: &Agents) -> Result<Tenant, Flaw> {
+        let agent = agents.get(&self.agent).ok_or_else(|| {
+            let known: Vec<_> = agents.all().map(|agent| &*agent.name).collect();
+            let problem = format!(
+                "names no agent; add one under `[agents]`, or choose from: {}",
+                known.join(", ")
+            );
+            Flaw::new(&["tenants", id, "agent"], problem)
+        })?;
+        let mut tenant = Tenant::hosting(id.into(), agent.clone());
+        // A task finishes on the agent that began it, wherever its tenant points by then.
+        tenant.former_agents = agents.all().cloned().collect();
+        tenant.declared_open = self.open;
+
+        if let Some(callers) = self.keys {
+            for (caller, keys) in callers {
+                tenant = tenant.each(keys, |tenant, key| tenant.key(&caller, key));
+            }
+            // Taking away the last key must not open the door.
+            if tenant.keys.is_empty() {
+                return Err(Flaw::new(
+                    &["tenants", id, "keys"],
+                    "holds no key; add one, or remove it",
+                ));
+            }
+        }
+
+        let public = self.card.unwrap_or_default().over(AgentCard::clone(&agent.card));
+        let extended = self.extended_card.map(|fields| fields.extending(public.clone()));
+        Ok(tenant
+            .card(public)
+            .maybe(extended, Tenant::extended_card)
+            .limits(self.limits.build())
+            .each(self.signing_secret.into_iter().map(Parsed::get), Tenant::signing_secret))
+    }
+}
+
+impl LimitsSection {
+    fn build(self) -> Limits {
+        Limits::default()
+            .maybe(self.requests_per_second, Limits::requests_per_second)
+            .maybe(self.burst, Limits::burst)
+            .maybe(self.max_running, Limits::max_running)
+            .maybe(self.max_queued, Limits::max_queued)
+            .maybe(self.max_streams, Limits::max_streams)
+    }
+}
+
+/// Gives the default tenant the key in `TASKHOLD_API_KEY`, which wins over `open` in the file.
+pub fn protect_default(tenants: &mut BTreeMap<String, Section>, key: String) -> Result<(), Error> {
+    if let Some(defect) = Key::new(&key).defect() {
+        let fix = "unset it, or make a key with `taskhold keygen`";
+        return Err(Error(format!("TASKHOLD_API_KEY {defect}; {fix}")));
+    }
+    let tenant = tenants.get_mut(Tenant::DEFAULT).ok_or_else(|| {
+        let fix = "unset it, or add `[tenants.default]`";
+        Error(format!("TASKHOLD_API_KEY is for the default tenant, and there is none; {fix}"))
+    })?;
+    tenant.open = false;
+    let callers = tenant.keys.get_or_insert_default();
+    // The file may read the same variable, to give its caller a better name.
+    if !callers.values().flat_map(Many::iter).any(|listed| listed.trim() == key.trim()) {
+        callers.insert(DEFAULT_CALLER.into(), Many::from_iter([key]));
+    }
+    Ok(())
+}
