@@ -19,6 +19,7 @@
 //!
 //! - [`agent`] is what an agent's author writes against: steps, questions, timers and output.
 //! - [`Server`] runs agents, on its own or inside your axum app.
+//! - [`auth`] decides who is calling, for which [`Tenant`].
 //! - [`model`] has the protocol's types.
 //! - [`push`] has the settings for webhooks.
 //! - [`store`] has the databases, and the trait for plugging in another.
@@ -26,9 +27,12 @@
 pub mod agent;
 pub mod agents;
 mod archive;
+pub mod auth;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+mod config;
 pub mod model;
 pub mod push;
 mod server;
@@ -42,5 +46,5 @@ mod transport;
 
 pub use agent::{Agent, Step, TaskContext};
 pub use model::{AgentCard, Artifact, Message, Part, Skill};
-pub use server::{Builder, Runtime, Server, StartError};
+pub use server::{Builder, Runtime, Server, StartError, Tls};
 pub use tenant::{Limits, Tenant, Tenants};

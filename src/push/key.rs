@@ -31,7 +31,7 @@ pub struct SecretKey([u8; 32]);
 
 /// The text is not a [`SecretKey`].
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("a secret key is 64 hex digits; make one with: openssl rand -hex 32")]
+#[error("a secret key is 64 hex digits; make one with `taskhold keygen`")]
 #[non_exhaustive]
 pub struct InvalidSecretKey;
 

@@ -32,6 +32,7 @@ impl Service {
     fn complete(&self, tenant: &Tenant, card: &AgentCard) -> AgentCard {
         let mut card = card.clone();
         card.supported_interfaces = self.interfaces(tenant);
+        self.guard.declare(tenant, &mut card);
         // What is added here would break any signature that the agent made itself.
         card.signatures.clear();
 

@@ -7,6 +7,7 @@ mod call;
 mod card;
 mod extensions;
 mod list;
+mod meter;
 mod operation;
 mod push;
 mod resend;
@@ -24,8 +25,9 @@ pub use operation::{Operation, Provenance, Reply, Sending};
 pub use signer::Signer;
 pub use stream::{EventStream, Item};
 
-use self::{resend::Resends, stream::Until};
+use self::{meter::Meter, resend::Resends, stream::Until};
 use crate::{
+    auth::Guard,
     model::{Alias, Dialect, Error, GetTask, Task, TaskId, limits},
     push::Worker,
     store::{Store, TaskRow},
@@ -35,6 +37,8 @@ use crate::{
 pub struct Service {
     supervisor: Supervisor,
     push: Arc<Worker>,
+    guard: Guard,
+    meter: Meter,
     resends: Resends,
     /// What cards advertise, with no trailing slash.
     public_url: String,
@@ -42,9 +46,14 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(supervisor: Supervisor, push: Arc<Worker>, public_url: String) -> Self {
+    pub fn new(
+        supervisor: Supervisor,
+        push: Arc<Worker>,
+        guard: Guard,
+        public_url: String,
+    ) -> Self {
         let resends = Resends::new(supervisor.node().store.clone());
-        Self { supervisor, push, resends, public_url, signer: None }
+        Self { supervisor, push, guard, meter: Meter::default(), resends, public_url, signer: None }
     }
 
     pub async fn execute(&self, call: &Call<'_>, operation: Operation) -> Result<Reply, Error> {
@@ -52,11 +61,15 @@ impl Service {
         // Each arm is boxed, so that a call holds the memory of its own operation only.
         let result = match operation {
             Operation::Send(sending) => Box::pin(self.send(call, *sending)).await,
-            Operation::Stream(sending) => Box::pin(self.send_streaming(call, *sending)).await,
+            Operation::Stream(sending) => {
+                self.metered(call, Box::pin(self.send_streaming(call, *sending))).await
+            }
             Operation::Get(request) => Box::pin(self.get(call, request)).await,
             Operation::List(request) => Box::pin(self.list(call, request)).await.map(Reply::Tasks),
             Operation::Cancel(id) => Box::pin(self.cancel(call, &id)).await,
-            Operation::Subscribe { id, after } => Box::pin(self.subscribe(call, &id, after)).await,
+            Operation::Subscribe { id, after } => {
+                self.metered(call, Box::pin(self.subscribe(call, &id, after))).await
+            }
             Operation::CreatePushConfig(new) => Box::pin(self.create_push_config(call, new)).await,
             Operation::GetPushConfig(name) => Box::pin(self.get_push_config(call, name)).await,
             Operation::ListPushConfigs(page) => Box::pin(self.list_push_configs(call, page)).await,

@@ -187,7 +187,11 @@ impl Admission {
 
     fn room(&self, books: &Books, tenant: &Tenant) -> usize {
         let running = books.tenants.get(&tenant.id).map_or(0, |load| load.running);
-        tenant.limits.running.saturating_sub(running).min(self.capacity - books.running)
+        tenant
+            .limits
+            .running_within(self.capacity)
+            .saturating_sub(running)
+            .min(self.capacity - books.running)
     }
 
     fn take(self: &Arc<Self>, books: &mut Books, tenant: &Tenant, in_lane: bool) -> Slot {

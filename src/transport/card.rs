@@ -22,7 +22,7 @@ pub async fn serve(
     shape: impl FnOnce(AgentCard) -> Value,
 ) -> Result<Response, Error> {
     let service = exchange.service();
-    let tenant = service.tenant(exchange.tenant).await?;
+    let tenant = service.visit(exchange.head, exchange.tenant).await?;
     let body = shape(service.card(&tenant));
 
     let tag = format!("\"{}\"", hex::encode(&Sha256::digest(body.to_string())[..16]));

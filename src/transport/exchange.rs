@@ -16,10 +16,11 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde::Serialize;
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::{sync::OnceCell, time::timeout};
 
 use super::Transport;
 use crate::{
+    auth::Pass,
     model::{Dialect, Error, Metadata},
     service::{Activated, Envelope, Operation, Reply, Service},
 };
@@ -37,6 +38,8 @@ pub struct Exchange<'a> {
     pub head: &'a Parts,
     /// The tenant that the path names.
     pub tenant: Option<&'a str>,
+    /// Set once the head has been judged. A card or a probe never needs that.
+    pub screened: &'a OnceCell<Result<Pass, Error>>,
     /// Set once the call is let in, for the response to echo.
     pub extensions: &'a OnceLock<Activated>,
 }
@@ -44,6 +47,12 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     pub fn service(&self) -> &'a Service {
         &self.transport.service
+    }
+
+    /// What the request's head shows of its caller, unless that is enough to refuse them.
+    pub async fn pass(&self) -> Result<&'a Pass, Error> {
+        let screen = || self.service().screen(self.head, self.tenant);
+        self.screened.get_or_init(screen).await.as_ref().map_err(Error::clone)
     }
 
     /// Lets the caller in, and does the operation.
@@ -55,8 +64,8 @@ impl<'a> Exchange<'a> {
         operation: Operation,
     ) -> Result<Reply, Error> {
         let peer = self.head.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0);
-        let (headers, path_tenant) = (&self.head.headers, self.tenant);
-        let envelope = Envelope { headers, peer, method, dialect, path_tenant, body_tenant };
+        let (pass, headers, path_tenant) = (self.pass().await?, &self.head.headers, self.tenant);
+        let envelope = Envelope { pass, headers, peer, method, dialect, path_tenant, body_tenant };
         let call = self.service().admit(envelope).await?;
         self.extensions.get_or_init(|| call.extensions.clone());
         self.service().execute(&call, operation).await
@@ -110,26 +119,13 @@ impl<'a> Exchange<'a> {
         Ok(bytes.slice(start..))
     }
 
-    /// The body, of which `framing` bytes do not count toward the size limit.
-    pub async fn read_bytes(&self, mut body: Body, framing: usize) -> Result<Bytes, Error> {
-        let limit = self.transport.max_request_bytes;
-        let most = limit.saturating_add(framing);
-        let mut bytes = Vec::new();
-        let mut too_large = body.size_hint().lower() > most as u64;
-        while !too_large {
-            let frame = match timeout(BODY_SILENCE, body.frame()).await {
-                Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
-                Ok(None) => break,
-                _ => return Err(Error::InvalidRequest("the body broke off".into())),
-            };
-            too_large = bytes.len() + frame.len() > most;
-            bytes.extend_from_slice(&frame);
-        }
-        if too_large {
+    /// The body of a caller who may be let in. `framing` bytes do not count toward the size limit.
+    pub async fn read_bytes(&self, body: Body, framing: usize) -> Result<Bytes, Error> {
+        if let Err(refusal) = self.pass().await {
             tokio::spawn(discard(body));
-            return Err(Error::TooLarge { what: "request", limit });
+            return Err(refusal);
         }
-        Ok(bytes.into())
+        collect(body, self.transport.max_request_bytes, framing).await
     }
 
     fn request_type(&self) -> Option<&'static str> {
@@ -157,6 +153,27 @@ impl<'a> Exchange<'a> {
         }
         response
     }
+}
+
+/// A body of at most `limit` bytes, besides its `framing`.
+pub async fn collect(mut body: Body, limit: usize, framing: usize) -> Result<Bytes, Error> {
+    let most = limit.saturating_add(framing);
+    let mut bytes = Vec::new();
+    let mut too_large = body.size_hint().lower() > most as u64;
+    while !too_large {
+        let frame = match timeout(BODY_SILENCE, body.frame()).await {
+            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
+            Ok(None) => break,
+            _ => return Err(Error::InvalidRequest("the body broke off".into())),
+        };
+        too_large = bytes.len() + frame.len() > most;
+        bytes.extend_from_slice(&frame);
+    }
+    if too_large {
+        tokio::spawn(discard(body));
+        return Err(Error::TooLarge { what: "request", limit });
+    }
+    Ok(bytes.into())
 }
 
 /// Reads on for a while. Closing a socket with unread bytes resets it, and a client that is still

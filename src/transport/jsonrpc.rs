@@ -37,9 +37,11 @@ pub struct Rpc<'a> {
 }
 
 pub async fn serve(exchange: Exchange<'_>, body: Body) -> Result<Response, Error> {
-    if exchange.tenant.is_some() {
+    if exchange.tenant.is_some()
+        && let Err(unknown @ Error::MethodNotFound(_)) = exchange.pass().await
+    {
         // What names no tenant is an unknown path, and not a failed call.
-        exchange.service().tenant(exchange.tenant).await?;
+        return Err(unknown);
     }
     let mut id = None;
     let result = async {

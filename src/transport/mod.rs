@@ -23,12 +23,12 @@ use axum::{
     response::{IntoResponse, Response},
     routing::any,
 };
-use metrics_exporter_prometheus::PrometheusHandle;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 use self::exchange::Exchange;
-use crate::{model::Error, service::Service};
+use crate::service::Service;
 
 /// The first path segments that the server uses, and so no tenant may be named after.
 pub const RESERVED_SEGMENTS: &[&str] = &[
@@ -53,8 +53,6 @@ pub struct Transport {
     pub max_request_bytes: usize,
     /// Whether the dialects that came before 1.0 are served.
     pub older_dialects: bool,
-    /// Set if `/metrics` is served.
-    pub metrics: Option<PrometheusHandle>,
 }
 
 impl Transport {
@@ -76,8 +74,8 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         [first, rest @ ..] if !RESERVED_SEGMENTS.contains(first) => (Some(*first), rest),
         all => (None, all),
     };
-    let extensions = &OnceLock::new();
-    let exchange = Exchange { transport: &transport, head: &head, tenant, extensions };
+    let (screened, extensions) = (&OnceCell::new(), &OnceLock::new());
+    let exchange = Exchange { transport: &transport, head: &head, tenant, screened, extensions };
 
     let result = match (&head.method, tenant, path) {
         (&Method::POST, _, []) => jsonrpc::serve(exchange, body).await,
@@ -89,8 +87,8 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         (&Method::POST, None, [grpc::health::SERVICE, method]) => {
             Ok(grpc::health::serve(&transport, exchange, method, body).await)
         }
-        (&Method::GET | &Method::HEAD, None, [probe @ ("health" | "ready" | "metrics")]) => {
-            observe(exchange, probe).await
+        (&Method::GET | &Method::HEAD, None, [probe @ ("health" | "ready")]) => {
+            Ok(observe(exchange, probe).await)
         }
         _ => dialects::serve(exchange, path, body).await,
     };
@@ -101,16 +99,10 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
     response
 }
 
-async fn observe(exchange: Exchange<'_>, probe: &str) -> Result<Response, Error> {
-    Ok(match probe {
-        "metrics" => {
-            let metrics = exchange.transport.metrics.as_ref().ok_or_else(rest::no_such_path)?;
-            ([("content-type", "text/plain; version=0.0.4")], metrics.render()).into_response()
-        }
-        "ready" if !exchange.service().is_ready().await => {
-            let body = exchange.json(&json!({ "status": "unavailable" }));
-            (StatusCode::SERVICE_UNAVAILABLE, body).into_response()
-        }
-        _ => exchange.json(&json!({ "status": "ok" })),
-    })
+async fn observe(exchange: Exchange<'_>, probe: &str) -> Response {
+    if probe == "ready" && !exchange.service().is_ready().await {
+        let body = exchange.json(&json!({ "status": "unavailable" }));
+        return (StatusCode::SERVICE_UNAVAILABLE, body).into_response();
+    }
+    exchange.json(&json!({ "status": "ok" }))
 }

@@ -45,7 +45,7 @@ fn fuller() -> AgentCard {
 }
 
 fn showing(public: AgentCard, extended: Option<AgentCard>) -> Builder {
-    Server::builder().agent(Carded { public, extended })
+    Server::builder().tenant(Tenant::new(Tenant::DEFAULT, Carded { public, extended }).open())
 }
 
 async fn fetch(url: &str, headers: &[(&str, &str)]) -> Response {
@@ -116,7 +116,7 @@ async fn grpc_is_advertised_as_a_bare_address_and_only_where_it_can_work() {
         ("http://[::1]:8080", Some("[::1]:8080")),
         ("https://agents.test/behind/a/prefix", None),
     ] {
-        let acme = Tenant::new("acme", Carded { public: plain(), extended: None });
+        let acme = Tenant::new("acme", Carded { public: plain(), extended: None }).open();
         let builder = showing(plain(), None).tenant(acme).public_url(public_url);
         let server = Embedded::start(builder).await;
 

@@ -4,10 +4,12 @@
 
 mod admission;
 mod agent;
+mod auth;
 mod bad_input;
 mod cards;
 #[cfg(feature = "postgres")]
 mod cluster;
+mod config;
 mod dialects;
 #[cfg(feature = "grpc")]
 mod grpc;
@@ -24,5 +26,6 @@ mod steps;
 mod store;
 mod streaming;
 mod support;
+mod tenancy;
 mod waits;
 mod wire;

@@ -2,7 +2,7 @@
 
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
-use taskhold::{Server, agents::Demo, model::TaskState::Completed};
+use taskhold::{Server, Tenant, agents::Demo, model::TaskState::Completed};
 
 use crate::support::{
     Binding, Client, Embedded, http,
@@ -199,7 +199,8 @@ async fn a_reply_has_the_media_type_of_its_request_and_other_types_are_refused()
 #[tokio::test]
 async fn the_card_advertises_the_public_url_whatever_a_proxy_claims() {
     const PUBLIC: &str = "https://agents.example.com:8443/behind/proxy";
-    let server = Embedded::start(Server::builder().agent(Demo).public_url(PUBLIC)).await;
+    let tenant = Tenant::new(Tenant::DEFAULT, Demo).open();
+    let server = Embedded::start(Server::builder().tenant(tenant).public_url(PUBLIC)).await;
     let fetch = || {
         let url = format!("{}/.well-known/agent-card.json", server.url());
         http().get(url).header("a2a-version", "1.0")

@@ -23,12 +23,12 @@ use crate::{
 };
 
 /// Each message follows a flag that says whether it is compressed, and its length.
-const PREFIX_BYTES: usize = 5;
+pub const PREFIX_BYTES: usize = 5;
 
 /// Reads a call's one message, and answers with what `handle` makes of it.
 pub async fn serve<F: Future<Output = Result<Response, Error>>>(
     exchange: Exchange<'_>,
-    body: Body,
+    body: impl Future<Output = Result<Bytes, Error>>,
     handle: impl FnOnce(Bytes) -> F,
 ) -> Response {
     let media_type = exchange.header(CONTENT_TYPE).and_then(|text| text.split(';').next());
@@ -37,7 +37,7 @@ pub async fn serve<F: Future<Output = Result<Response, Error>>>(
         return (StatusCode::UNSUPPORTED_MEDIA_TYPE, status.into_http::<Body>()).into_response();
     }
     let result = async {
-        let mut body = exchange.read_bytes(body, PREFIX_BYTES).await?;
+        let mut body = body.await?;
         match (body.try_get_u8(), body.try_get_u32()) {
             (Ok(0), Ok(length)) if length as usize == body.len() => handle(body).await,
             (Ok(1), Ok(_)) => Ok(no_compression()),

@@ -10,7 +10,7 @@ use tonic_health::pb::{
 };
 
 use super::framing;
-use crate::transport::{Exchange, Transport};
+use crate::transport::{Exchange, Transport, exchange::collect};
 
 /// The first segment of each call's path.
 pub const SERVICE: &str = "grpc.health.v1.Health";
@@ -25,6 +25,8 @@ pub async fn serve(
     method: &str,
     body: Body,
 ) -> Response {
+    // Anyone may ask, so there is room for no more than a name.
+    let body = collect(body, 1 << 10, framing::PREFIX_BYTES);
     framing::serve(exchange, body, |message| async move {
         let HealthCheckRequest { service } = framing::parse(message)?;
         // The empty name stands for the whole server.

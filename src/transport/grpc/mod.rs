@@ -34,6 +34,7 @@ pub const SERVICE: &str = "lf.a2a.v1.A2AService";
 const FIRST_EVENT_ID: &str = "first-event-id";
 
 pub async fn serve(exchange: Exchange<'_>, method: &str, body: Body) -> Response {
+    let body = exchange.read_bytes(body, framing::PREFIX_BYTES);
     framing::serve(exchange, body, |message| async move {
         let Some((tenant, operation)) = request(exchange, method, message)? else {
             return Ok(framing::no_such_method());

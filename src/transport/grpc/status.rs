@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tonic::{Code, Status};
+use tonic::{Code, Status, metadata::MetadataMap};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::model::Error;
@@ -13,10 +13,17 @@ pub fn of(error: &Error) -> Status {
     if let Error::InvalidParams { field, problem } = error {
         details.add_bad_request_violation(field, problem);
     }
+    let mut metadata = MetadataMap::new();
     if let Some(delay) = error.retry_after() {
         details.set_retry_info(Some(delay));
+        metadata.insert("retry-after", (delay.as_secs_f64().ceil() as u64).into());
     }
-    Status::with_error_details(code(codes.status), error.to_string(), details)
+    Status::with_error_details_and_metadata(
+        code(codes.status),
+        error.to_string(),
+        details,
+        metadata,
+    )
 }
 
 fn code(name: &str) -> Code {
