@@ -26,8 +26,10 @@ CREATE TABLE tasks (
 ) WITH (fillfactor = 90);
 
 -- An unfiltered list merges the eight states' ranges of this index, which saves a third one.
-CREATE INDEX tasks_by_state ON tasks (tenant, caller, state, status_at, id);
-CREATE INDEX tasks_by_context ON tasks (context_id, tenant, caller, status_at, id);
+-- "POSIX" orders as "C" does. Under that name the id is of no use to a look-up by id, which the
+-- planner would otherwise send through these indexes while it believes that the table is empty.
+CREATE INDEX tasks_by_state ON tasks (tenant, caller, state, status_at, id COLLATE "POSIX");
+CREATE INDEX tasks_by_context ON tasks (context_id, tenant, caller, status_at, id COLLATE "POSIX");
 CREATE UNIQUE INDEX tasks_by_alias ON tasks (alias, tenant, caller, alias_generation)
     WHERE alias IS NOT NULL;
 CREATE INDEX tasks_running ON tasks (node) WHERE node IS NOT NULL;

@@ -13,8 +13,6 @@ use super::{
 };
 use crate::model::{Owner, TaskId, TaskState, Timestamp};
 
-const NEWEST_FIRST: &str = "ORDER BY status_at DESC, id DESC LIMIT $7";
-
 pub struct Listing<'a, DB> {
     owner: &'a Owner,
     filter: &'a Filter,
@@ -36,12 +34,15 @@ where
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Query<'static, DB, DB::Arguments> {
-        let below = if after.is_some() { "AND (status_at, id) < ($5, $6)" } else { "" };
+        // The id as each database's indexes have it.
+        let id = if DB::NAME == "PostgreSQL" { r#"id COLLATE "POSIX""# } else { "id" };
+        let below = after.map(|_| format!("AND (status_at, {id}) < ($5, $6)")).unwrap_or_default();
+        let order = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7");
         let ranges = self.index_ranges().map(|range| {
             let columns = task_columns!();
-            format!("SELECT * FROM (SELECT {columns} {range} {below} {NEWEST_FIRST}) AS newest")
+            format!("SELECT * FROM (SELECT {columns} {range} {below} {order}) AS newest")
         });
-        let sql = format!("{} {NEWEST_FIRST}", ranges.collect::<Vec<_>>().join(" UNION ALL "));
+        let sql = format!("SELECT * FROM ({}) AS merged {order}", ranges.collect::<Vec<_>>().join(" UNION ALL "));
         let (at, id) = after.map_or((0, ""), |(at, id)| (at.millis(), id));
         self.bound(sql).bind(at).bind(id).bind(int(limit))
     }
