@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Receiver, Server
+from harness import GUARDED, Receiver, Server
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +10,13 @@ def server(tmp_path_factory):
     """A server with no configuration. Tests share it, so each keeps to its own tasks."""
     with Server(tmp_path_factory.mktemp("server")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def acme(tmp_path_factory):
+    """The URL of a tenant that demands a key, and has an extended card."""
+    with Server(tmp_path_factory.mktemp("acme"), GUARDED) as server:
+        yield f"{server.url}/acme"
 
 
 @pytest.fixture

@@ -13,6 +13,14 @@ from pathlib import Path
 GREETING = "taskhold is listening on "
 PATIENCE = 20  # seconds; only a failing test waits this long
 
+KEY = "a-key-for-the-client-tests-0123456789"
+GUARDED = f"""
+[tenants.acme]
+agent = "demo"
+keys = {{ tester = "{KEY}" }}
+extended_card = {{ description = "For callers with a key." }}
+"""
+
 
 class Server:
     """`taskhold serve` with the demo agent, on a SQLite file in `home`."""

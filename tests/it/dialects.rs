@@ -1,6 +1,8 @@
 //! The older dialects. This file holds what is true across them; each has a module for the rest.
 
+mod access;
 mod plain;
+mod push;
 mod raw;
 mod tenants;
 mod v0_1;

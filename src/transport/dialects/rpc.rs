@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{hook, refusal};
 use crate::{
-    model::{Dialect, Error, ListPushConfigs, PushConfig, TaskId},
+    model::{Dialect, Error, ListPushConfigs, PushConfig, TaskRef},
     service::{EventStream, Item, Operation, Reply},
     transport::{
         jsonrpc::{self, Rpc, failure, success},
@@ -38,26 +38,17 @@ pub fn refuse_in_stream(rpc: Rpc<'_>, error: &Error) -> Response {
     }
 }
 
-/// All of a task's push configs, for dialects that have no pages.
-pub async fn push_configs(
-    rpc: Rpc<'_>,
-    dialect: Dialect,
-    task_id: TaskId,
-) -> Result<Vec<PushConfig>, Error> {
-    let mut request = ListPushConfigs { task_id, page_size: None, page_token: None };
-    let mut configs = Vec::new();
-    loop {
-        let reply = rpc.execute(dialect, Operation::ListPushConfigs(request.clone())).await?;
-        let Reply::PushConfigs(page) = reply else { unreachable!("a list is answered by a page") };
-        configs.extend(page.configs);
-        if page.next_page_token.is_empty() {
-            return Ok(configs);
-        }
-        request.page_token = Some(page.next_page_token);
-    }
+/// These dialects have no pages, and a page with no size has no end.
+pub fn list_every_config(rpc: Rpc<'_>) -> Result<Operation, Error> {
+    let TaskRef { id: task_id } = rpc.parse()?;
+    Ok(Operation::ListPushConfigs(ListPushConfigs { task_id, page_size: None, page_token: None }))
 }
 
-/// The config that a client means when it names none: the one that it set that way, or any other.
-pub fn unnamed(configs: Vec<PushConfig>) -> Option<PushConfig> {
-    configs.into_iter().min_by_key(|config| config.id.as_deref() != Some(hook::DEFAULT_ID))
+/// The config that a client means when it names none: the one that it set that way, or the first.
+pub async fn unnamed_config(rpc: Rpc<'_>, dialect: Dialect) -> Result<Option<PushConfig>, Error> {
+    let Reply::PushConfigs(page) = rpc.execute(dialect, list_every_config(rpc)?).await? else {
+        unreachable!("a list is answered by a page")
+    };
+    let is_named = |config: &PushConfig| config.id.as_deref() != Some(hook::DEFAULT_ID);
+    Ok(page.configs.into_iter().min_by_key(is_named))
 }

@@ -11,23 +11,23 @@ from a2a.client import ClientConfig, create_client
 async def connect(request):
     async with AsyncExitStack() as clients:
 
-        async def connect(server, *, streaming=False, **config):
+        async def connect(url, *, interceptors=None, streaming=False, **config):
             config = ClientConfig(
                 streaming=streaming,
                 supported_protocol_bindings=[request.param],
                 grpc_channel_factory=grpc.aio.insecure_channel,
                 **config,
             )
-            return await clients.enter_async_context(await create_client(server.url, config))
+            return await clients.enter_async_context(await create_client(url, config, interceptors))
 
         yield connect
 
 
 @pytest.fixture
 async def client(connect, server):
-    return await connect(server)
+    return await connect(server.url)
 
 
 @pytest.fixture
 async def streamer(connect, server):
-    return await connect(server, streaming=True)
+    return await connect(server.url, streaming=True)

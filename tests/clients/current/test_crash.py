@@ -14,7 +14,7 @@ LIVE = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 
 async def test_a_task_completes_by_itself_after_kill_9(connect, tmp_path):
     with Server(tmp_path) as server:
-        client = await connect(server, streaming=True)
+        client = await connect(server.url, streaming=True)
         async with aclosing(client.send_message(request(f"steps {STEPS} 250"))) as stream:
             task_id = (await anext(stream)).task.id
             before = []
@@ -22,7 +22,7 @@ async def test_a_task_completes_by_itself_after_kill_9(connect, tmp_path):
                 before += streamed_texts([await anext(stream)])
             server.kill()
         server.start()
-        task = await read_until_settled(await connect(server), task_id)
+        task = await read_until_settled(await connect(server.url), task_id)
 
     assert task.status.state == TaskState.TASK_STATE_COMPLETED
     output = {artifact.name: texts(artifact) for artifact in task.artifacts}
@@ -35,10 +35,10 @@ async def test_a_task_completes_by_itself_after_kill_9(connect, tmp_path):
 
 async def test_a_question_can_be_answered_after_kill_9(connect, tmp_path):
     with Server(tmp_path) as server:
-        asked = await send(await connect(server), "ask")
+        asked = await send(await connect(server.url), "ask")
         server.kill()
         server.start()
-        done = await send(await connect(server), "Ada", task_id=asked.id)
+        done = await send(await connect(server.url), "Ada", task_id=asked.id)
 
     assert done.status.state == TaskState.TASK_STATE_COMPLETED
     assert texts(done.artifacts[0]) == ["Hello, Ada"]

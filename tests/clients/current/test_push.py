@@ -16,7 +16,7 @@ from calls import send
 
 
 async def test_a_push_config_is_created_read_listed_and_deleted(connect, push_server, receiver):
-    client = await connect(push_server)
+    client = await connect(push_server.url)
     task = await send(client, "ask")
     created = await client.create_task_push_notification_config(
         TaskPushNotificationConfig(task_id=task.id, url=receiver.url)
@@ -40,7 +40,7 @@ async def test_an_inline_config_gets_events_that_the_sdk_can_parse(connect, push
     config = TaskPushNotificationConfig(
         url=receiver.url, token="mine", authentication={"scheme": "Bearer", "credentials": "key"}
     )
-    task = await send(await connect(push_server, push_notification_config=config), "hi")
+    task = await send(await connect(push_server.url, push_notification_config=config), "hi")
 
     for delivery in receiver:
         assert delivery.headers["Authorization"] == "Bearer key"

@@ -143,6 +143,24 @@ for (const [binding, Transport] of Object.entries(BINDINGS)) {
     });
   });
 
+  test(`a key opens a tenant and its extended card over ${binding}`, async (t) => {
+    const key = randomUUID();
+    const server = await startServer(`
+      [tenants.acme]
+      agent = "demo"
+      keys = { tester = "${key}" }
+      extended_card = { description = "For callers with a key." }
+    `);
+    t.after(server.stop);
+    const client = await connect({ url: `${server.url}/acme/` });
+    const withKey = { serviceParameters: { Authorization: `Bearer ${key}` } };
+
+    await assert.rejects(client.sendMessage(request("hi")));
+    const task = await client.sendMessage(request("hi"), withKey);
+    assert.equal(task.status.state, TaskState.TASK_STATE_COMPLETED);
+    assert.equal((await client.getAgentCard(withKey)).description, "For callers with a key.");
+  });
+
   describe(`push over ${binding}`, () => {
     let server, receiver, client;
     before(async () => {

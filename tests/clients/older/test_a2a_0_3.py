@@ -4,6 +4,7 @@ from base64 import b64encode
 from contextlib import AsyncExitStack
 from uuid import uuid4
 
+import httpx
 import pytest
 from a2a.client import ClientConfig, ClientFactory
 from a2a.client.errors import A2AClientHTTPError, A2AClientJSONRPCError
@@ -25,7 +26,7 @@ from a2a.types import (
     TextPart,
 )
 
-from harness import chunks
+from harness import KEY, chunks
 
 
 @pytest.fixture(params=["JSONRPC", "HTTP+JSON"], ids=["jsonrpc", "rest"])
@@ -37,9 +38,9 @@ def transport(request):
 async def connect(transport):
     async with AsyncExitStack() as clients:
 
-        async def connect(server, *, streaming=False, **config):
+        async def connect(url, *, streaming=False, **config):
             config = ClientConfig(streaming=streaming, supported_transports=[transport], **config)
-            client = await ClientFactory.connect(server.url, config)
+            client = await ClientFactory.connect(url, config)
             return await clients.enter_async_context(client)
 
         yield connect
@@ -47,12 +48,12 @@ async def connect(transport):
 
 @pytest.fixture
 async def client(connect, server):
-    return await connect(server)
+    return await connect(server.url)
 
 
 @pytest.fixture
 async def streamer(connect, server):
-    return await connect(server, streaming=True)
+    return await connect(server.url, streaming=True)
 
 
 async def events(client, *parts, **fields):
@@ -76,6 +77,19 @@ async def test_the_card_reads_as_0_3(client):
     assert card.protocol_version == "0.3.0"
     assert card.capabilities.streaming
     assert card.skills
+
+
+async def test_a_key_opens_a_tenant_and_its_extended_card(connect, acme):
+    with pytest.raises(A2AClientHTTPError, match="401"):
+        await send(await connect(acme), "hi")
+
+    http = httpx.AsyncClient(headers={"Authorization": f"Bearer {KEY}"})
+    client = await connect(acme, httpx_client=http)
+    assert (await send(client, "hi")).status.state == TaskState.completed
+    card = await client.get_card()
+    assert card.description == "For callers with a key."
+    required = [card.security_schemes[name].root for choice in card.security for name in choice]
+    assert "http" in {scheme.type for scheme in required}
 
 
 async def test_a_blocking_send_returns_every_kind_of_part_unchanged(client):
@@ -122,7 +136,7 @@ async def test_the_client_assembles_a_stream_into_the_whole_task(streamer):
 
 
 async def test_keep_alives_disturb_neither_a_stream_nor_a_subscription(connect, server, streamer):
-    sleeper = await send(await connect(server, polling=True), "sleep 9")
+    sleeper = await send(await connect(server.url, polling=True), "sleep 9")
     subscription = streamer.resubscribe(TaskIdParams(id=sleeper.id))
     await anext(subscription)
 
@@ -166,7 +180,7 @@ async def test_a_subscription_follows_a_parked_task_to_its_end(client, streamer)
 
 
 async def test_a_polling_client_gets_a_live_task_and_cancels_it(connect, server):
-    client = await connect(server, polling=True)
+    client = await connect(server.url, polling=True)
     task = await send(client, "sleep 600")
     assert task.status.state in (TaskState.submitted, TaskState.working)
     assert (await client.cancel_task(TaskIdParams(id=task.id))).status.state == TaskState.canceled
@@ -190,7 +204,7 @@ async def test_each_refusal_carries_its_code(transport, client, streamer):
 
 
 async def test_a_callback_is_set_and_read_back(connect, push_server, receiver):
-    client = await connect(push_server)
+    client = await connect(push_server.url)
     task = await send(client, "ask")
     config = PushNotificationConfig(id="mine", url=receiver.url)
     created = await client.set_task_callback(
@@ -205,7 +219,7 @@ async def test_a_callback_is_set_and_read_back(connect, push_server, receiver):
 
 async def test_a_callback_gets_whole_tasks_that_the_sdk_can_parse(connect, push_server, receiver):
     config = PushNotificationConfig(url=receiver.url, token="mine")
-    sent = await send(await connect(push_server, push_notification_configs=[config]), "hi")
+    sent = await send(await connect(push_server.url, push_notification_configs=[config]), "hi")
 
     for delivery in receiver:
         assert delivery.headers["X-A2A-Notification-Token"] == "mine"

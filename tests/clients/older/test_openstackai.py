@@ -8,6 +8,8 @@ import pytest
 from openstackai.a2a.client import A2AClient, A2AClientError, RemoteAgent
 from openstackai.a2a.protocol import A2AMessage, A2ATask, TaskStatus
 
+from harness import KEY
+
 
 @pytest.fixture
 def client(server):
@@ -58,6 +60,13 @@ def test_a_remote_agents_session_is_one_context(server):
     session = agent.start_session()
     assert [agent.run(text).output for text in ("one", "two")] == ["one", "two"]
     assert httpx.get(f"{server.url}/tasks", params={"contextId": session}).json()["totalSize"] == 2
+
+
+def test_a_key_opens_a_tenant(acme):
+    assert A2AClient(acme, api_key=KEY).send("hello").content == "hello"
+    with pytest.raises(A2AClientError) as raised:
+        A2AClient(acme).send("hello")
+    assert raised.value.status_code == 401
 
 
 def test_a_refusal_raises_the_clients_error_with_the_reason(client):

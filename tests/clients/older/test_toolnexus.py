@@ -3,6 +3,8 @@
 import pytest
 from toolnexus.a2a import agent, agent_tools
 
+from harness import KEY
+
 
 @pytest.fixture
 async def tools(server):
@@ -18,6 +20,12 @@ async def test_each_skill_becomes_a_tool_of_its_own(tools):
 async def test_a_tool_returns_the_tasks_output(tools):
     result = await tools[0].execute({"task": "hello"})
     assert (result.is_error, result.output) == (False, "hello")
+
+
+async def test_a_key_opens_a_tenant(acme):
+    card, headers = f"{acme}/.well-known/agent-card.json", {"Authorization": f"Bearer {KEY}"}
+    [tool, *_] = await agent_tools(agent(card, headers=headers, poll_every=20))
+    assert (await tool.execute({"task": "hello"})).output == "hello"
 
 
 async def test_a_tool_polls_a_slow_task_to_its_end(tools):

@@ -92,8 +92,8 @@ pub(super) async fn execute(rpc: Rpc<'_>) -> Result<Reply, Error> {
             Operation::CreatePushConfig(hook.into_config(Some(id.as_str().into())))
         }
         "tasks/pushNotification/get" => {
-            let configs = rpc::push_configs(rpc, Dialect::V0_1, rpc.parse::<TaskRef>()?.id).await?;
-            return Ok(rpc::unnamed(configs).map_or(Reply::Done, Reply::PushConfig));
+            let config = rpc::unnamed_config(rpc, Dialect::V0_1).await?;
+            return Ok(config.map_or(Reply::Done, Reply::PushConfig));
         }
         _ => return Err(refusal::no_such_method("0.1")),
     };

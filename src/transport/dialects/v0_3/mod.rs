@@ -17,8 +17,8 @@ pub use self::{card::hybrid_card, wire::Task};
 use super::{hook::Hook, refusal, rpc, twins::each};
 use crate::{
     model::{
-        ConfigId, Dialect, Error, Metadata, PushConfig, PushConfigPage, PushConfigRef, SendMessage,
-        StatusUpdate, StreamResponse, TaskId, TaskRef,
+        ConfigId, Dialect, Error, Metadata, PushConfig, PushConfigRef, SendMessage, StatusUpdate,
+        StreamResponse, TaskId, TaskRef,
     },
     service::{Item, Operation, Reply},
     transport::jsonrpc::Rpc,
@@ -45,7 +45,6 @@ impl From<PushConfig> for TaskHook {
 }
 
 pub(super) async fn execute(rpc: Rpc<'_>) -> Result<Reply, Error> {
-    let configs = |task| rpc::push_configs(rpc, Dialect::V0_3, task);
     let operation = match rpc.method {
         "message/send" => Operation::Send(read_send(rpc)?.into()),
         "message/stream" => Operation::Stream(read_send(rpc)?.into()),
@@ -59,15 +58,12 @@ pub(super) async fn execute(rpc: Rpc<'_>) -> Result<Reply, Error> {
         "tasks/pushNotificationConfig/get" => {
             let HookRef::<Option<ConfigId>> { id, push_notification_config_id } = rpc.parse()?;
             let Some(config) = push_notification_config_id else {
-                let config = rpc::unnamed(configs(id).await?);
+                let config = rpc::unnamed_config(rpc, Dialect::V0_3).await?;
                 return config.map(Reply::PushConfig).ok_or(Error::TaskNotFound);
             };
             Operation::GetPushConfig(PushConfigRef { task_id: id, id: config })
         }
-        "tasks/pushNotificationConfig/list" => {
-            let configs = configs(rpc.parse::<TaskRef>()?.id).await?;
-            return Ok(Reply::PushConfigs(PushConfigPage { configs, ..PushConfigPage::default() }));
-        }
+        "tasks/pushNotificationConfig/list" => rpc::list_every_config(rpc)?,
         "tasks/pushNotificationConfig/delete" => {
             let HookRef { id: task_id, push_notification_config_id: id } = rpc.parse()?;
             Operation::DeletePushConfig(PushConfigRef { task_id, id })
