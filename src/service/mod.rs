@@ -21,7 +21,7 @@ use metrics::{counter, histogram};
 
 pub use call::{Call, Envelope};
 pub use extensions::Activated;
-pub use operation::{Operation, Provenance, Reply, Sending};
+pub use operation::{Operation, Reply, Sending};
 pub use signer::Signer;
 pub use stream::{EventStream, Item};
 
@@ -92,12 +92,12 @@ impl Service {
         let row = self.require(call, "id", &request.id).await?;
         let mut task = Task::from(self.supervisor.node().archive.view(&row).await?);
         task.trim_history(length);
-        Ok(Reply::Task(task, Provenance::of(&row)))
+        Ok(Reply::Task(task, row.dialect))
     }
 
     async fn cancel(&self, call: &Call<'_>, id: &TaskId) -> Result<Reply, Error> {
         let row = self.require(call, "id", id).await?;
-        Ok(Reply::Task(self.supervisor.cancel(&row.id).await?.into(), Provenance::of(&row)))
+        Ok(Reply::Task(self.supervisor.cancel(&row.id).await?.into(), row.dialect))
     }
 
     async fn subscribe(
@@ -126,7 +126,7 @@ impl Service {
             return Err(finished(view.state()));
         }
         let stream = EventStream::of_task(view, None, feed, Until::Terminal);
-        Ok(Reply::Stream(stream, Provenance::of(&row)))
+        Ok(Reply::Stream(stream, row.dialect))
     }
 
     /// The caller's task of this id or alias. Every operation on a task starts here, so one that

@@ -1,12 +1,9 @@
 //! What can be asked of the service, and what it answers.
 
 use super::EventStream;
-use crate::{
-    model::{
-        AgentCard, Alias, Dialect, GetTask, ListPushConfigs, ListTasks, Message, PushConfig,
-        PushConfigPage, PushConfigRef, SendMessage, Task, TaskId, TaskPage,
-    },
-    store::TaskRow,
+use crate::model::{
+    AgentCard, Alias, Dialect, GetTask, ListPushConfigs, ListTasks, Message, PushConfig,
+    PushConfigPage, PushConfigRef, SendMessage, Task, TaskId, TaskPage,
 };
 
 pub enum Operation {
@@ -64,29 +61,17 @@ impl From<SendMessage> for Box<Sending> {
     }
 }
 
+/// A task comes with the dialect that created it, which decides how some requests are answered.
 pub enum Reply {
     /// The result of a send, a get or a cancel.
-    Task(Task, Provenance),
+    Task(Task, Dialect),
     /// The direct reply to a send.
     Message(Message),
-    Stream(EventStream, Provenance),
+    Stream(EventStream, Dialect),
     Tasks(TaskPage),
     PushConfig(PushConfig),
     PushConfigs(PushConfigPage),
     /// The result of a delete.
     Done,
     Card(Box<AgentCard>),
-}
-
-/// How a task was created, which decides how some requests about it are answered.
-#[derive(Clone, Debug)]
-pub struct Provenance {
-    pub dialect: Dialect,
-    pub alias: Option<Alias>,
-}
-
-impl Provenance {
-    pub(super) fn of(row: &TaskRow) -> Self {
-        Self { dialect: row.dialect, alias: row.alias.as_ref().map(|(alias, _)| alias.clone()) }
-    }
 }

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{
-    Call, EventStream, Provenance, Reply, Sending, Service, history_length, resend, stream::Until,
-};
+use super::{Call, EventStream, Reply, Sending, Service, history_length, resend, stream::Until};
 use crate::{
     agent::Incoming,
     model::{
-        AgentCard, Alias, ContextId, Error, Message, Role, SendMessage, Task, TaskId, Timestamp,
-        limits,
+        AgentCard, Alias, ContextId, Dialect, Error, Message, Role, SendMessage, Task, TaskId,
+        Timestamp, limits,
     },
     push::Checked,
     store::{Digest, Riders, TaskRow},
@@ -33,23 +31,23 @@ struct Delivery {
 #[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
 enum Accepted {
     Direct(Message),
-    Task(View, Feed, Provenance),
+    Task(View, Feed, Dialect),
 }
 
 impl Service {
     pub(super) async fn send(&self, call: &Call<'_>, sending: Sending) -> Result<Reply, Error> {
         let blocking = !sending.request.configuration.return_immediately;
         let (accepted, history) = self.accept(call, sending, blocking).await?;
-        let (mut view, mut feed, provenance) = match accepted {
+        let (mut view, mut feed, dialect) = match accepted {
             Accepted::Direct(message) => return Ok(Reply::Message(message)),
-            Accepted::Task(view, feed, provenance) => (view, feed, provenance),
+            Accepted::Task(view, feed, dialect) => (view, feed, dialect),
         };
         while blocking && !view.state().is_settled() {
             view.follow(&feed.next().await?);
         }
         let mut task = Task::from(view);
         task.trim_history(history);
-        Ok(Reply::Task(task, provenance))
+        Ok(Reply::Task(task, dialect))
     }
 
     pub(super) async fn send_streaming(
@@ -58,14 +56,12 @@ impl Service {
         sending: Sending,
     ) -> Result<Reply, Error> {
         call.require_streaming()?;
-        let alias = sending.alias.clone();
         Ok(match self.accept(call, sending, false).await? {
             (Accepted::Direct(message), _) => {
-                let provenance = Provenance { dialect: call.dialect, alias };
-                Reply::Stream(EventStream::of_message(message), provenance)
+                Reply::Stream(EventStream::of_message(message), call.dialect)
             }
-            (Accepted::Task(view, feed, provenance), history) => {
-                Reply::Stream(EventStream::of_task(view, history, feed, Until::Settled), provenance)
+            (Accepted::Task(view, feed, dialect), history) => {
+                Reply::Stream(EventStream::of_task(view, history, feed, Until::Settled), dialect)
             }
         })
     }
@@ -119,7 +115,7 @@ impl Service {
             Box::pin(self.push.create(&row, webhook)).await?;
         }
         let (view, feed) = self.supervisor.follow(&row).await?;
-        Ok(Some(Accepted::Task(view, feed, Provenance::of(&row))))
+        Ok(Some(Accepted::Task(view, feed, row.dialect)))
     }
 
     async fn deliver(&self, call: &Call<'_>, delivery: &Delivery) -> Result<Accepted, Refusal> {
@@ -148,7 +144,7 @@ impl Service {
         };
         let riders = Riders { receipt: delivery.receipt, config };
         let (view, feed) = self.supervisor.answer(row, answer, riders).await?;
-        Ok(Accepted::Task(view, feed, Provenance::of(row)))
+        Ok(Accepted::Task(view, feed, row.dialect))
     }
 
     /// `predecessor` is the finished task that had the message's alias.
@@ -204,7 +200,7 @@ impl Service {
             reply,
         };
         let (view, feed) = self.supervisor.create(task).await?;
-        Ok(Accepted::Task(view, feed, Provenance { dialect: call.dialect, alias: alias.clone() }))
+        Ok(Accepted::Task(view, feed, call.dialect))
     }
 }
 

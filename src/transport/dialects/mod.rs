@@ -44,9 +44,7 @@ async fn call_unversioned(rpc: Rpc<'_>) -> Result<Response, Error> {
     Ok(match rpc.method {
         "SendMessage" if toolnexus::is_sender(rpc) => toolnexus::send(rpc).await?,
         "GetTask" | "CancelTask" => match rpc.execute(Dialect::V1_0, rpc.operation()?).await? {
-            Reply::Task(task, made) if made.dialect != Dialect::V1_0 => {
-                toolnexus::respond(rpc, task)
-            }
+            Reply::Task(task, made_in) if made_in != Dialect::V1_0 => toolnexus::respond(rpc, task),
             reply => rpc.respond(reply),
         },
         method if v0_1::OWN_METHODS.contains(&method) => {
@@ -54,7 +52,7 @@ async fn call_unversioned(rpc: Rpc<'_>) -> Result<Response, Error> {
         }
         // What is left of 0.1 is in 0.3 too, with the same parameters.
         method if method.contains('/') => match v0_3::execute(rpc).await {
-            Ok(reply) if !method.starts_with("message/") && made_in(Dialect::V0_1, &reply) => {
+            Ok(reply) if !method.starts_with("message/") && is_from(Dialect::V0_1, &reply) => {
                 v0_1::respond(rpc, Ok(reply))
             }
             outcome => v0_3::respond(rpc, outcome),
@@ -95,8 +93,8 @@ async fn well_known_card(exchange: Exchange<'_>) -> Result<Response, Error> {
 }
 
 /// Whether a reply is about a task that was created in `dialect`.
-fn made_in(dialect: Dialect, reply: &Reply) -> bool {
-    matches!(reply, Reply::Task(_, made) | Reply::Stream(_, made) if made.dialect == dialect)
+fn is_from(dialect: Dialect, reply: &Reply) -> bool {
+    matches!(reply, Reply::Task(_, made) | Reply::Stream(_, made) if *made == dialect)
 }
 
 /// The one address that a card had before 1.0.

@@ -101,9 +101,7 @@ pub async fn get(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Re
     };
     let read = |body: &str| resource.operation(exchange, body);
     Ok(match rest::execute(exchange, Dialect::V1_0, body, read).await? {
-        Reply::Task(task, made) if made.dialect == Dialect::Plain => {
-            exchange.json(&Summary::from(task))
-        }
+        Reply::Task(task, Dialect::Plain) => exchange.json(&Summary::from(task)),
         reply => resource.respond(exchange, reply),
     })
 }
