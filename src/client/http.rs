@@ -1,0 +1,225 @@
+//! The HTTP beneath the client: who gets our headers, how much is read, and what an error may say.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use reqwest::{
+    Method, Response, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
+    redirect,
+};
+use url::{Host, Origin, Url};
+
+use super::{Error, Result, Version};
+
+const MOST_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Many servers close an idle connection after five seconds. A message that met that close could
+/// not be sent again.
+const KEEP_ALIVE: Duration = Duration::from_secs(4);
+/// The most characters of the other side's text that an error repeats.
+const LONGEST_QUOTE: usize = 500;
+/// A header's value that is shorter than this would be found in ordinary words.
+const SHORTEST_SECRET: usize = 6;
+
+#[derive(Clone)]
+pub struct Header {
+    pub name: String,
+    pub value: Arc<dyn Fn() -> Result<String, String> + Send + Sync>,
+}
+
+impl Header {
+    pub fn resolve(&self) -> Result<(HeaderName, HeaderValue)> {
+        // A name that is not valid may be a whole header, with its secret.
+        let name = HeaderName::try_from(&self.name).map_err(|_| {
+            Error::Setup("A header's name may hold only letters, digits and dashes".into())
+        })?;
+        let flaw = |problem: &str| Error::Setup(format!("The header {} {problem}", self.name));
+        let value = (self.value)().map_err(|problem| flaw(&problem))?;
+        let mut value = HeaderValue::try_from(value.trim())
+            .map_err(|_| flaw("holds a line break or another control character"))?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    }
+}
+
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub body: Option<Bytes>,
+    pub version: Version,
+    pub streams: bool,
+    pub last_event_id: Option<String>,
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url, version: Version) -> Self {
+        Self { method, url, body: None, version, streams: false, last_event_id: None }
+    }
+}
+
+pub struct Http {
+    client: reqwest::Client,
+    trusted: Vec<Origin>,
+    headers: Vec<Header>,
+    pub limit: usize,
+}
+
+impl Http {
+    /// `headers` go to the origins of `home` and of `trusted`.
+    pub fn new(home: &Url, trusted: &[Url], headers: Vec<Header>, limit: usize) -> Self {
+        #[expect(deprecated, reason = "ring is the one provider that this crate builds")]
+        let provider = rustls::crypto::ring::default_provider();
+        // This fails, harmlessly, if the host program has chosen a provider.
+        _ = provider.install_default();
+        let builder = || {
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("taskhold/", env!("CARGO_PKG_VERSION")))
+                // reqwest would carry all but a few well-known headers across a redirect.
+                .redirect(redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .pool_idle_timeout(KEEP_ALIVE);
+            if is_loopback(home) { builder.no_proxy() } else { builder }
+        };
+        // A machine with no CA certificates can still speak plain HTTP.
+        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        let trusted = trusted.iter().chain([home]).map(Url::origin).collect();
+        Self { client: client.expect("nothing else can fail"), trusted, headers, limit }
+    }
+
+    /// Sends a request, and returns once the head of its reply is in.
+    pub async fn open(&self, mut request: Request) -> Result<Response> {
+        for _ in 0..=MOST_REDIRECTS {
+            let response = self.open_once(&request).await?;
+            match self.redirect(&request, &response)? {
+                Some(target) => request.url = target,
+                None => return Ok(response),
+            }
+        }
+        Err(self.malformed(&request.url, "it redirects again and again"))
+    }
+
+    async fn open_once(&self, request: &Request) -> Result<Response> {
+        let accept = if request.streams { "text/event-stream" } else { "application/json" };
+        let mut builder =
+            self.client.request(request.method.clone(), request.url.clone()).header(ACCEPT, accept);
+        // 0.3 has no such header, and its absence means 0.3.
+        if request.version == Version::V1_0 {
+            builder = builder.header("a2a-version", "1.0");
+        }
+        if let Some(id) = &request.last_event_id {
+            builder = builder.header("last-event-id", id);
+        }
+        if let Some(body) = &request.body {
+            builder = builder.header(CONTENT_TYPE, "application/json").body(body.clone());
+        }
+        if self.trusts(&request.url) {
+            let headers = self.headers.iter().map(Header::resolve);
+            builder = builder.headers(headers.collect::<Result<HeaderMap>>()?);
+        }
+        builder.send().await.map_err(|error| failure(&request.url, error))
+    }
+
+    /// Where a reply sends us. A request that changes something keeps its method, and goes only
+    /// where the headers may: its body can hold a webhook's credentials.
+    fn redirect(&self, request: &Request, response: &Response) -> Result<Option<Url>> {
+        let (status, from) = (response.status(), &request.url);
+        let location = response.headers().get(LOCATION).filter(|_| status.is_redirection());
+        let Some(location) = location else { return Ok(None) };
+        let target = (location.to_str().ok())
+            .and_then(|location| from.join(location).ok())
+            .filter(is_web)
+            .ok_or_else(|| self.malformed(from, "it redirects to what is not a web address"))?;
+        let repeats =
+            matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+        let is_safe = target.origin() == from.origin() || self.trusts(&target);
+        if request.method == Method::GET || (repeats && is_safe) {
+            return Ok(Some(target));
+        }
+        let (status, target) = (status.as_u16(), origin(&target));
+        let problem = format!("it redirects to {target} (HTTP {status}), which is not followed");
+        Err(self.malformed(from, &problem))
+    }
+
+    /// Reads a whole body, up to the size limit.
+    pub async fn read(&self, mut response: Response) -> Result<Vec<u8>> {
+        let (url, mut body) = (response.url().clone(), Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(|error| failure(&url, error))? {
+            if body.len() + chunk.len() > self.limit {
+                return Err(Error::TooLarge { origin: origin(&url), limit: self.limit });
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    fn trusts(&self, url: &Url) -> bool {
+        self.trusted.contains(&url.origin())
+    }
+
+    /// Whether there are headers that a request to `url` goes without.
+    pub fn withholds_from(&self, url: &Url) -> bool {
+        !self.headers.is_empty() && !self.trusts(url)
+    }
+
+    pub fn malformed(&self, url: &Url, problem: &str) -> Error {
+        Error::Malformed { origin: origin(url), problem: self.quote(problem) }
+    }
+
+    /// Makes the other side's text fit for an error. Some servers repeat the key that they refuse.
+    pub fn quote(&self, text: &str) -> String {
+        let values = self.headers.iter().filter_map(|header| (header.value)().ok());
+        let hidden = values.fold(text.to_owned(), |text, value| {
+            // The last word, so as to find a token without the `Bearer` before it.
+            match value.split_whitespace().next_back() {
+                Some(secret) if secret.len() >= SHORTEST_SECRET => text.replace(secret, "[hidden]"),
+                _ => text,
+            }
+        });
+        hidden.chars().take(LONGEST_QUOTE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    }
+}
+
+/// Gives `work`, which talks to `url`, this long.
+pub async fn within<T>(
+    after: Duration,
+    url: &Url,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let result = tokio::time::timeout(after, work).await;
+    result.unwrap_or_else(|_| Err(Error::TimedOut { origin: origin(url), after }))
+}
+
+pub fn failure(url: &Url, error: reqwest::Error) -> Error {
+    let (origin, error) = (origin(url), error.without_url());
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+    if error.is_connect() {
+        Error::Unreachable { origin, cause }
+    } else {
+        Error::Broken { origin, cause }
+    }
+}
+
+pub fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+pub fn is_web(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+/// `base` with these segments after its path, each of them escaped.
+pub fn beneath<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    url.path_segments_mut().expect("a web URL has a path").pop_if_empty().extend(segments);
+    url
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
