@@ -1,0 +1,57 @@
+//! `${NAME}` in a setting, which stands for an environment variable.
+
+use std::env::{self, VarError};
+
+/// Replaces each `${NAME}` with that variable, and each `$${` with `${`.
+///
+/// An error is worded to follow the setting's name, and quotes nothing of the text.
+pub fn expand(text: &str) -> Result<String, String> {
+    expand_with(text, |name| env::var(name))
+}
+
+fn expand_with(
+    mut text: &str,
+    variable: impl Fn(&str) -> Result<String, VarError>,
+) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded += before;
+        if before.ends_with('$') {
+            expanded.push('{');
+            text = after;
+            continue;
+        }
+        let is_name = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let (name, rest) = (after.split_once('}').filter(|(name, _)| is_name(name)))
+            .ok_or("has a `${` that starts no `${NAME}`; write `$${` to mean just those signs")?;
+        expanded += &variable(name).map_err(|error| match error {
+            VarError::NotPresent => format!("reads the variable {name}, which is not set; set it"),
+            VarError::NotUnicode(_) => format!("reads the variable {name}, which is not UTF-8"),
+        })?;
+        text = rest;
+    }
+    Ok(expanded + text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expanded(text: &str) -> Result<String, String> {
+        expand_with(text, |name| (name == "A").then(|| "${B}".into()).ok_or(VarError::NotPresent))
+    }
+
+    #[test]
+    fn a_variable_is_replaced_once_and_can_be_escaped() {
+        assert_eq!(expanded("$5 ${A}${A} $${A}").unwrap(), "$5 ${B}${B} ${A}");
+    }
+
+    #[test]
+    fn a_malformed_variable_is_refused_and_not_quoted() {
+        for text in ["${hunter2", "${}", "${hunter2:-x}"] {
+            assert!(!expanded(text).unwrap_err().contains("hunter2"), "{text}");
+        }
+    }
+}
