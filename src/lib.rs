@@ -20,6 +20,7 @@
 //! - [`agent`] is what an agent's author writes against: steps, questions, timers and output.
 //! - [`Server`] runs agents, on its own or inside your axum app.
 //! - [`auth`] decides who is calling, for which [`Tenant`].
+//! - [`client`] calls any A2A agent.
 //! - [`model`] has the protocol's types.
 //! - [`push`] has the settings for webhooks.
 //! - [`store`] has the databases, and the trait for plugging in another.
@@ -31,6 +32,7 @@ pub mod auth;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+pub mod client;
 #[cfg(feature = "cli")]
 mod config;
 pub mod model;
@@ -43,6 +45,7 @@ mod supervisor;
 mod task;
 mod tenant;
 mod transport;
+mod variables;
 
 pub use agent::{Agent, Step, TaskContext};
 pub use model::{AgentCard, Artifact, Message, Part, Skill};

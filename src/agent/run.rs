@@ -51,6 +51,8 @@ pub(super) struct Run {
     pub host: Box<dyn Host>,
     pub stopped: CancellationToken,
     pub driver: AtomicWaker,
+    /// Held by the branch of the agent whose turn it is to ask.
+    pub asking: tokio::sync::Mutex<()>,
     state: Mutex<State>,
     /// Rung when the outbox is emptied, when a commit lands, and when the run ends.
     changed: Notify,
@@ -105,6 +107,7 @@ impl Run {
             host: Box::new(host),
             stopped: CancellationToken::new(),
             driver: AtomicWaker::new(),
+            asking: tokio::sync::Mutex::default(),
             state: Mutex::new(state),
             changed: Notify::new(),
         })

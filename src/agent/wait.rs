@@ -42,6 +42,12 @@ impl TaskContext {
         self.wait(name, question_in(TaskState::AuthRequired, prompt.into())?, None, answer).await
     }
 
+    /// Waits until no other branch of the agent holds the turn to ask, and holds it until the result
+    /// is dropped. Branches that are joined take it around each question, as only one may be open.
+    pub async fn turn_to_ask(&self) -> impl Send + '_ {
+        self.run.asking.lock().await
+    }
+
     /// Sleeps on a timer that survives restarts.
     pub async fn sleep(&self, name: &str, duration: Duration) -> Result<()> {
         self.wait(name, WaitKind::Timer, Some(duration), |operation, outcome| match outcome {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Error, Source, card};
+use super::{Error, Source, card, remote};
 use crate::{AgentCard, agent::Hosted, agents::Demo};
 
 /// The key of the agent that needs no entry.
@@ -16,6 +16,7 @@ pub const DEMO: &str = "demo";
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Demo,
+    A2a,
 }
 
 /// The settings of a kind that has none.
@@ -61,6 +62,7 @@ impl Entry<'_> {
     fn agent(&self, kind: Kind) -> Result<Hosted, Error> {
         match kind {
             Kind::Demo => self.settings().map(|Nothing {}| Hosted::new(Demo)),
+            Kind::A2a => remote::read(self.source, self.key, self.settings()?).map(Hosted::new),
         }
     }
 

@@ -7,6 +7,7 @@ mod agents;
 mod card;
 mod jwt;
 mod push;
+mod remote;
 mod server;
 mod source;
 mod tenants;

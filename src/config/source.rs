@@ -4,7 +4,6 @@
 //! nor the text around it.
 
 use std::{
-    env::{self, VarError},
     fs, mem,
     path::{Path, PathBuf},
 };
@@ -16,7 +15,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use crate::server::Flaw;
+use crate::{server::Flaw, variables};
 
 /// What is wrong with the configuration, where, and how to mend it.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +29,8 @@ pub struct Source<'a> {
     path: Option<&'a Path>,
     text: &'a str,
     root: Node<'a>,
+    /// The same, before its variables were filled in.
+    written: Node<'a>,
 }
 
 pub fn text_of(path: &Path) -> Result<String, Error> {
@@ -47,7 +48,7 @@ impl<'a> Source<'a> {
     pub fn parse(path: Option<&'a Path>, text: &'a str) -> Result<Self, Error> {
         let (table, errors) = DeTable::parse_recoverable(text);
         let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
-        let mut source = Self { path, text, root };
+        let mut source = Self { path, text, written: root.clone(), root };
         let offset = |error: &toml::de::Error| error.span().map(|span| span.start);
         if let Some(first) = errors.iter().min_by_key(|error| offset(error)) {
             let message = format!("this is not valid TOML: {}", first.message());
@@ -83,6 +84,15 @@ impl<'a> Source<'a> {
             }));
             self.locate(flaw)
         })
+    }
+
+    /// The string that these keys lead to, with its variables still in it.
+    pub fn as_written(&self, setting: &[&str]) -> Option<&str> {
+        let root = self.written.get_ref();
+        setting
+            .iter()
+            .try_fold(root, |table, key| Some(table.as_table()?.get(*key)?.get_ref()))?
+            .as_str()
     }
 
     /// A path in the file is relative to the file, wherever the server is started.
@@ -135,7 +145,7 @@ fn expand_all(node: &mut Node, setting: &mut Vec<String>) -> Result<(), Flaw> {
         }
         DeValue::String(text) => {
             let flaw = |problem| Flaw { setting: setting.clone(), problem };
-            *text = expand(text, |name| env::var(name)).map_err(flaw)?.into();
+            *text = variables::expand(text).map_err(flaw)?.into();
             return Ok(());
         }
         _ => return Ok(()),
@@ -146,33 +156,6 @@ fn expand_all(node: &mut Node, setting: &mut Vec<String>) -> Result<(), Flaw> {
         setting.pop();
     }
     Ok(())
-}
-
-/// Replaces each `${NAME}` with that variable, and each `$${` with `${`.
-fn expand(
-    mut text: &str,
-    variable: impl Fn(&str) -> Result<String, VarError>,
-) -> Result<String, String> {
-    let mut expanded = String::new();
-    while let Some((before, after)) = text.split_once("${") {
-        expanded += before;
-        if before.ends_with('$') {
-            expanded.push('{');
-            text = after;
-            continue;
-        }
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        };
-        let (name, rest) = (after.split_once('}').filter(|(name, _)| is_name(name)))
-            .ok_or("has a `${` that starts no `${NAME}`; write `$${` to mean just those signs")?;
-        expanded += &variable(name).map_err(|error| match error {
-            VarError::NotPresent => format!("reads the variable {name}, which is not set; set it"),
-            VarError::NotUnicode(_) => format!("reads the variable {name}, which is not UTF-8"),
-        })?;
-        text = rest;
-    }
-    Ok(expanded + text)
 }
 
 /// Serde quotes what it found and speaks of Rust's types. This keeps only what it expected.
@@ -195,26 +178,5 @@ fn reword(message: &str, also_known: &[&str]) -> String {
         Some(what) => format!("must be {what}"),
         None if message.starts_with("must ") => message.into(),
         None => "has a value of the wrong kind; see docs/configuration.md".into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn expanded(text: &str) -> Result<String, String> {
-        expand(text, |name| (name == "A").then(|| "${B}".into()).ok_or(VarError::NotPresent))
-    }
-
-    #[test]
-    fn a_variable_is_replaced_once_and_can_be_escaped() {
-        assert_eq!(expanded("$5 ${A}${A} $${A}").unwrap(), "$5 ${B}${B} ${A}");
-    }
-
-    #[test]
-    fn a_malformed_variable_is_refused_and_not_quoted() {
-        for text in ["${hunter2", "${}", "${hunter2:-x}"] {
-            assert!(!expanded(text).unwrap_err().contains("hunter2"), "{text}");
-        }
     }
 }

@@ -4,7 +4,7 @@
 //! and an optional tenant before them, and neither suits a router's patterns.
 
 mod card;
-mod dialects;
+pub mod dialects;
 mod exchange;
 #[cfg(feature = "grpc")]
 mod grpc;

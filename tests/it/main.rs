@@ -7,6 +7,7 @@ mod agent;
 mod auth;
 mod bad_input;
 mod cards;
+mod client;
 #[cfg(feature = "postgres")]
 mod cluster;
 mod config;
@@ -21,6 +22,7 @@ mod output;
 mod persistence;
 mod push;
 mod recovery;
+mod remote;
 mod resources;
 mod steps;
 mod store;

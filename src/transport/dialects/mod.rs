@@ -21,6 +21,7 @@ mod words;
 use axum::{body::Body, http::Method, response::Response};
 use serde_json::json;
 
+pub use self::{hook::Hook, part::read as read_parts};
 use super::{Exchange, card, jsonrpc::Rpc, rest};
 use crate::{
     model::{AgentCard, Dialect, Error},

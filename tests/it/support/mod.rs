@@ -7,6 +7,7 @@ mod grpc;
 mod host;
 pub mod inspect;
 mod notes;
+pub mod peer;
 mod receiver;
 mod server;
 

@@ -13,7 +13,10 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 
 use self::send::SendParams;
-pub use self::{card::hybrid_card, wire::Task};
+pub use self::{
+    card::hybrid_card,
+    wire::{Message, Task},
+};
 use super::{hook::Hook, refusal, rpc, twins::each};
 use crate::{
     model::{
