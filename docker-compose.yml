@@ -18,7 +18,7 @@ x-environment: &environment
 
 services:
   postgres:
-    image: postgres:17
+    image: postgres:15
     restart: unless-stopped
     environment:
       POSTGRES_USER: taskhold

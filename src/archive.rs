@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::{
@@ -20,7 +21,11 @@ const TAIL_BYTES: usize = 1 << 20;
 /// The most that an agent is given of its conversation.
 const CONVERSATION_BYTES: usize = 16 << 20;
 /// Folding more than this would hold up the other tasks on the thread.
-const INLINE_BYTES: usize = 256 << 10;
+const INLINE_BYTES: u64 = 256 << 10;
+
+/// The mebibytes of large logs that the process reads at once. A larger log is read alone.
+const FOLDING_MIB: u64 = 256;
+static FOLDING: Semaphore = Semaphore::const_new(FOLDING_MIB as usize);
 
 #[derive(Clone)]
 pub struct Archive(pub Arc<dyn Store>);
@@ -147,9 +152,15 @@ impl Archive {
         fold: impl Fold<T>,
     ) -> Result<Vec<T>> {
         let ids: Vec<_> = rows.iter().map(|row| row.id.clone()).collect();
+        let size = |row: &TaskRow| if outline_only { row.outline_bytes } else { row.bytes };
+        let bytes: u64 = rows.iter().map(size).sum();
+        let room = match (bytes >> 20).min(FOLDING_MIB) {
+            0 => None,
+            mebibytes => FOLDING.acquire_many(mebibytes as u32).await.ok(),
+        };
         let logs = self.0.logs(&ids, outline_only).await?;
-        let bytes: usize = logs.iter().flatten().map(|record| record.body.len()).sum();
         let work = move || {
+            let _room = room;
             let fold_log = |(row, log)| {
                 let mut entries = entries(row, log);
                 match entries.next().transpose()? {

@@ -30,7 +30,7 @@ CREATE INDEX tasks_by_context ON tasks (context_id, tenant, caller, status_at, i
 CREATE UNIQUE INDEX tasks_by_alias ON tasks (tenant, caller, alias, alias_generation)
     WHERE alias IS NOT NULL;
 CREATE INDEX tasks_running ON tasks (node) WHERE node IS NOT NULL;
-CREATE INDEX tasks_due ON tasks (tenant, agent, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX tasks_due ON tasks (tenant, agent, due_at, crashes) WHERE due_at IS NOT NULL;
 
 -- The append-only log: one record for each commit of each task.
 CREATE TABLE log (

@@ -42,7 +42,10 @@ where
             let columns = task_columns!();
             format!("SELECT * FROM (SELECT {columns} {range} {below} {order}) AS newest")
         });
-        let sql = format!("SELECT * FROM ({}) AS merged {order}", ranges.collect::<Vec<_>>().join(" UNION ALL "));
+        let sql = format!(
+            "SELECT * FROM ({}) AS merged {order}",
+            ranges.collect::<Vec<_>>().join(" UNION ALL ")
+        );
         let (at, id) = after.map_or((0, ""), |(at, id)| (at.millis(), id));
         self.bound(sql).bind(at).bind(id).bind(int(limit))
     }

@@ -62,7 +62,7 @@ pub enum Request {
     Drain,
 }
 
-/// The run has commands, a deadline has come, or it is time to try a commit again.
+/// The run has commands, a deadline has come, or it is time to try a commit or a check again.
 struct Pump;
 
 pub struct TaskActor {
@@ -121,6 +121,9 @@ impl Message<Pump> for TaskActor {
 
     async fn handle(&mut self, _: Pump, _: &mut Context<Self, ()>) {
         _ = self.pump().await;
+        if self.task.as_ref().is_some_and(|task| task.is_of_a_past_term()) {
+            Box::pin(self.check(None)).await;
+        }
         self.rest();
     }
 }
@@ -185,11 +188,21 @@ impl TaskActor {
             Some(task) => task,
             None => self.load(rival).await?,
         };
+        let checkpoint = task.checkpoint();
         let observed = task.execute(command).map(|()| observe(&mut task));
-        // Unlike the run's commands, these are never tried again: their sender was told no.
-        task.save().await?;
-        self.task = Some(task);
-        Ok(observed?)
+        match (task.save().await, checkpoint) {
+            (Ok(()), _) => {
+                self.task = Some(task);
+                Ok(observed?)
+            }
+            // Unlike the run's commands, these are never tried again: their sender was told no.
+            (Err(error @ Refusal::Error(_)), Some(checkpoint)) => {
+                task.roll_back(checkpoint);
+                self.task = Some(task);
+                Err(error)
+            }
+            (Err(refusal), _) => Err(refusal),
+        }
     }
 
     async fn load(&self, rival: Rival) -> Result<Box<LiveTask>, Refusal> {
@@ -230,7 +243,7 @@ impl TaskActor {
         result
     }
 
-    /// After an error the task stays as it is, and the rescan asks again.
+    /// After an error the task stays as it is, and the rescan or the alarm asks again.
     async fn check(&mut self, slot: Option<Slot>) {
         if self.creator.is_some() {
             return;
@@ -252,7 +265,7 @@ impl TaskActor {
     fn rest(&mut self) {
         self.task.take_if(|task| !task.is_busy());
         let delay = self.task.as_ref().and_then(|task| match task.next_deadline() {
-            _ if task.has_failed_commit() => Some(RETRY_AFTER),
+            _ if task.has_failed_commit() || task.is_of_a_past_term() => Some(RETRY_AFTER),
             deadline => Some(deadline?.since(Timestamp::now())),
         });
         self.alarm = delay.map(|delay| {

@@ -33,14 +33,20 @@ const CLAIM_AT_ONCE: usize = 256;
 struct Dispatcher {
     supervisor: Supervisor,
     counted_at: Instant,
+    /// The queues whose suspects have had a chance since `counted_at`.
+    searched: HashSet<(TenantId, String)>,
     /// The agents that tasks wait for in vain, which have been warned of.
     missing: HashSet<(TenantId, String)>,
 }
 
 pub async fn run(supervisor: Supervisor) {
     let node = supervisor.node.clone();
-    let mut dispatcher =
-        Dispatcher { supervisor, counted_at: Instant::now(), missing: HashSet::new() };
+    let mut dispatcher = Dispatcher {
+        supervisor,
+        counted_at: Instant::now(),
+        searched: HashSet::new(),
+        missing: HashSet::new(),
+    };
     while !node.is_draining() {
         let now = Timestamp::now();
         let latest = now + LOOK_EVERY;
@@ -79,8 +85,19 @@ impl Dispatcher {
         });
 
         let recount = self.counted_at.elapsed() >= LOOK_EVERY;
+        if recount {
+            self.counted_at = Instant::now();
+            self.searched.clear();
+        }
         let mut waiting = HashSet::new();
         for (turn, (tenant, agent)) in due.iter().enumerate() {
+            // Looking for suspects reads the whole queue. So a long one is searched only once a
+            // second, and then first, or its other tasks would take every slot.
+            let queue = (tenant.id.clone(), agent.clone());
+            let searches = !self.searched.contains(&queue);
+            if searches && self.start_suspects(tenant, agent, now).await? {
+                self.searched.insert(queue);
+            }
             let slots = node.admission.reserve(tenant, due.len() - turn, CLAIM_AT_ONCE);
             let offered = slots.len();
             if self.start(tenant, agent, now, UNSUSPECTED, slots).await? == offered {
@@ -89,17 +106,25 @@ impl Dispatcher {
                 if recount {
                     let queued = node.store.count_due(&tenant.id, now).await?;
                     node.admission.set_queued(&tenant.id, queued as usize);
-                    self.counted_at = Instant::now();
                 }
-                continue;
-            }
-            for suspicion in [Suspicion::Some, Suspicion::Prime] {
-                let slots = node.admission.reserve_lane(tenant, suspicion, CLAIM_AT_ONCE);
-                self.start(tenant, agent, now, suspicion.crashes(), slots).await?;
+            } else if !searches {
+                self.start_suspects(tenant, agent, now).await?;
             }
         }
         node.admission.clear_queues(|tenant| !waiting.contains(tenant));
         Ok(next)
+    }
+
+    /// Returns whether the lane had room for any.
+    async fn start_suspects(&self, tenant: &Tenant, agent: &str, now: Timestamp) -> Result<bool> {
+        let mut had_room = false;
+        for suspicion in [Suspicion::Some, Suspicion::Prime] {
+            let admission = &self.supervisor.node.admission;
+            let slots = admission.reserve_lane(tenant, suspicion, CLAIM_AT_ONCE);
+            had_room |= !slots.is_empty();
+            self.start(tenant, agent, now, suspicion.crashes(), slots).await?;
+        }
+        Ok(had_room)
     }
 
     /// Claims a task for each slot, as far as there are any, and wakes them. Returns how many.

@@ -192,8 +192,22 @@ impl LiveTask {
 
     /// Whether the task has stayed this node's, going by the row that the store has now.
     pub fn is_current(&self, row: &TaskRow) -> bool {
-        let node = &self.link.node;
-        node.runs(row) && row.epoch == self.row.epoch && node.lease.term() == self.link.term
+        self.link.node.runs(row) && row.epoch == self.row.epoch && !self.is_of_a_past_term()
+    }
+
+    /// Whether the node was given up for dead since this was loaded. Its run can start no step.
+    pub fn is_of_a_past_term(&self) -> bool {
+        self.link.node.lease.term() != self.link.term
+    }
+
+    /// What to go back to if the next commit fails, for a task whose run should outlive that.
+    pub fn checkpoint(&self) -> Option<Box<Machine>> {
+        self.run.as_ref().map(|_| Box::new(self.machine.clone()))
+    }
+
+    /// Forgets a failed commit. If it is on disk after all, the next one will be stale.
+    pub fn roll_back(&mut self, checkpoint: Box<Machine>) {
+        (self.machine, self.pending, self.in_doubt) = (*checkpoint, Pending::default(), None);
     }
 
     /// Decides and applies a command. One that is refused changes nothing.
@@ -228,7 +242,6 @@ impl LiveTask {
         if !self.pending.draft.push_within(&entries, room) {
             return false;
         }
-        let was_terminal = self.view().state().is_terminal();
         for entry in entries {
             if let Entry::Resolved { key, outcome, .. } = &entry {
                 let place = self.machine.journal.outcomes.len();
@@ -238,9 +251,6 @@ impl LiveTask {
                 self.pending.events.extend(Event::of(entry.clone(), seq + 1, id, context_id));
             }
             self.machine.apply(entry);
-        }
-        if self.view().state().is_terminal() && !was_terminal {
-            self.stopping = self.run.take().and_then(|mut run| run.stop());
         }
         true
     }
@@ -307,7 +317,11 @@ impl LiveTask {
     async fn commit(&mut self, write: Write) -> Result<(), Refusal> {
         match self.link.node.writer.submit(write.clone(), write.body.len()).await {
             Ok(Written::Committed) => {
-                self.measure(&write);
+                let finishes = write.row.state.is_terminal() && !self.row.state.is_terminal();
+                if finishes {
+                    self.stopping = self.run.take().and_then(|mut run| run.stop());
+                }
+                self.measure(&write, finishes);
                 self.row = write.row;
                 self.release_effects();
                 Ok(())
@@ -386,12 +400,12 @@ impl LiveTask {
         }
     }
 
-    fn measure(&self, write: &Write) {
+    fn measure(&self, write: &Write, finishes: bool) {
         let TaskRow { state, status_at, .. } = write.row;
         if write.creates() {
             counter!("taskhold_tasks_created_total").increment(1);
         }
-        if state.is_terminal() && !self.row.state.is_terminal() {
+        if finishes {
             counter!("taskhold_tasks_finished_total", "state" => state.name()).increment(1);
             histogram!("taskhold_task_seconds").record(status_at.since(self.machine.origin.at));
         }

@@ -24,8 +24,10 @@ const AMNESTY: Duration = Duration::from_secs(4);
 
 pub async fn start(supervisor: &Supervisor, loops: &mut JoinSet<()>) -> Result<()> {
     beat(supervisor).await?;
-    recover(supervisor).await?;
     let hints = supervisor.node.store.hints();
+    if hints.is_none() {
+        recover(supervisor).await?;
+    }
     loops.spawn(keep_beating(supervisor.clone()));
     loops.spawn(keep_rescanning(supervisor.clone(), hints.is_some()));
     if let Some(hints) = hints {
@@ -35,7 +37,8 @@ pub async fn start(supervisor: &Supervisor, loops: &mut JoinSet<()>) -> Result<(
 }
 
 async fn keep_beating(supervisor: Supervisor) {
-    let (mut beat_at, mut amnesty_ends) = (Instant::now(), Instant::now());
+    // For all that a new node knows, an outage has just ended.
+    let (mut beat_at, mut amnesty_ends) = (Instant::now(), Instant::now() + AMNESTY);
     loop {
         sleep(BEAT).await;
         let result = async {

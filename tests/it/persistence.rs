@@ -137,3 +137,29 @@ async fn of_eight_processes_that_start_on_an_empty_sqlite_file_one_migrates_it_a
     assert_eq!(servers.len(), 1);
     assert_eq!(servers[0].client().send("echo").await.status.state, Completed);
 }
+
+#[tokio::test]
+async fn a_cancel_that_could_not_be_saved_does_not_interrupt_the_running_step() {
+    static NOTES: Notes = Notes::new();
+    async fn agent(task: TaskContext) -> Result<()> {
+        task.step("work", |_| async {
+            NOTES.add("began");
+            NOTES.until("over").await;
+            Ok(())
+        })
+        .await
+    }
+
+    let server = Embedded::with(agent).await;
+    let client = server.client();
+    let id = client.start("go").await.id;
+    NOTES.until("began").await;
+
+    let outage = server.database.refuse_writes().await;
+    assert_eq!(reason(client.cancel(&id).await), "UNAVAILABLE");
+    outage.end().await;
+    NOTES.add("over");
+
+    assert_eq!(client.settled(&id).await.status.state, Completed);
+    assert_eq!(NOTES.all(), ["began", "over"]);
+}

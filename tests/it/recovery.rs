@@ -266,3 +266,30 @@ async fn a_task_whose_agent_is_missing_waits_visibly_until_it_is_back() {
     let back = first.restart(Server::builder().agent(agent)).await;
     assert_eq!(status_text(&back.client().settled(&id).await), "Ada");
 }
+
+#[tokio::test]
+async fn a_long_queue_does_not_keep_a_suspect_waiting() {
+    async fn agent(task: TaskContext) -> Result<()> {
+        match &*task.message().text() {
+            "suspect" if Host::note("suspect") <= 3 => pending().await,
+            "suspect" => {}
+            _ => sleep(Duration::from_secs(1)).await,
+        }
+        Ok(())
+    }
+
+    let host = Host::new(Server::builder().agent(agent).max_running(1)).await;
+    let mut server = host.start().await;
+    let suspect = server.client().start("suspect").await.id;
+    for life in 1..=3 {
+        host.until("suspect", life).await;
+        if life == 3 {
+            let client = server.client();
+            // More work than the test has patience for.
+            join_all((0..90).map(|_| client.start("queued"))).await;
+        }
+        server.kill().await;
+        server = host.start().await;
+    }
+    assert_eq!(server.client().settled(&suspect).await.status.state, Completed);
+}

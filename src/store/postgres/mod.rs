@@ -48,6 +48,7 @@ const AT_LENGTH: Duration = Duration::from_secs(30);
 /// A [`Store`] in a Postgres database. It opens up to 16 connections.
 pub struct PostgresStore {
     readers: Pool,
+    /// Also for the reads that keep tasks moving, which a crowd of clients must not starve.
     writers: Pool,
     /// For the heartbeat and for hints, which must not queue behind the load.
     control: Pool,
@@ -125,7 +126,7 @@ impl Store for PostgresStore {
 
     async fn rows(&self, ids: &[TaskId]) -> Result<Vec<TaskRow>> {
         let sql = concat!("SELECT ", task_columns!(), " FROM tasks WHERE id = ANY($1)");
-        sql::tasks(&self.readers.fetch(query(sql).bind(id_list(ids))).await?)
+        sql::tasks(&self.writers.fetch(query(sql).bind(id_list(ids))).await?)
     }
 
     async fn list(
@@ -193,7 +194,7 @@ impl Store for PostgresStore {
                            WHERE tenant = heads.tenant AND agent = heads.agent AND due_at > $1
                            ORDER BY due_at LIMIT 1)
                    FROM heads";
-        self.readers
+        self.writers
             .fetch(query(sql).bind(now.millis()))
             .await?
             .iter()
@@ -234,7 +235,7 @@ impl Store for PostgresStore {
 
     async fn running_on(&self, node: &NodeId) -> Result<Vec<TaskId>> {
         let query = query("SELECT id FROM tasks WHERE node = $1").bind(&**node);
-        self.readers.fetch(query).await?.iter().map(|row| row.text(0)).collect()
+        self.writers.fetch(query).await?.iter().map(|row| row.text(0)).collect()
     }
 
     async fn heartbeat(&self, node: &NodeId, lease: Duration) -> Result<Lease> {

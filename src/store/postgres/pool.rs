@@ -15,10 +15,11 @@ use crate::store::{Result, StoreError, sql::Driver};
 pub const PROMPTLY: Duration = Duration::from_secs(5);
 
 /// Every query here has an index made for it, and plans are cached. Left to itself, the planner
-/// would scan tables that were empty a second ago, and keep that plan as they grow.
+/// would scan tables that were empty a second ago, and keep that plan as they grow. The timeouts
+/// end statements that we have given up on, whose connections would otherwise pile up.
 const SESSION: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off;
-    SET plan_cache_mode = force_generic_plan; SET statement_timeout = '60s';
+    SET plan_cache_mode = force_generic_plan; SET statement_timeout = '30s'; SET lock_timeout = '4s';
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";

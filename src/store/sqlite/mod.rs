@@ -173,12 +173,13 @@ impl Store for SqliteStore {
 
     async fn backlog(&self, now: Timestamp) -> Result<Vec<Backlog>> {
         // Hops from the head of one (tenant, agent) to the next, however many timers lie between.
+        // Without the plus signs, SQLite seeks by the tenant alone.
         let sql = "WITH RECURSIVE heads (row) AS (
                        SELECT (SELECT rowid FROM tasks WHERE due_at IS NOT NULL
                                ORDER BY tenant, agent, due_at LIMIT 1)
                        UNION ALL
                        SELECT (SELECT rowid FROM tasks WHERE due_at IS NOT NULL
-                               AND (tenant, agent, due_at) > (head.tenant, head.agent, ?2)
+                               AND (tenant, agent, due_at) > (+head.tenant, +head.agent, ?2)
                                ORDER BY tenant, agent, due_at LIMIT 1)
                        FROM heads JOIN tasks AS head ON head.rowid = heads.row
                    )

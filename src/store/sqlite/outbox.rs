@@ -80,14 +80,15 @@ impl Outbox for SqliteStore {
         most: usize,
         now: Timestamp,
     ) -> Result<Vec<Queue>> {
-        // Hops from the head of one queue to the next, however many configs lie between.
+        // Hops from the head of one queue to the next, however many configs lie between. Without
+        // the plus signs, SQLite seeks by the tenant alone.
         let sql = "WITH RECURSIVE heads (row) AS (
                        SELECT (SELECT row FROM waiting_configs
                                WHERE (tenant, host, due_at) > (?1, ?2, ?6)
                                ORDER BY tenant, host, due_at LIMIT 1)
                        UNION ALL
                        SELECT (SELECT row FROM waiting_configs
-                               WHERE (tenant, host, due_at) > (head.tenant, head.host, ?6)
+                               WHERE (tenant, host, due_at) > (+head.tenant, +head.host, ?6)
                                ORDER BY tenant, host, due_at LIMIT 1)
                        FROM heads JOIN push_configs AS head ON head.rowid = heads.row
                        LIMIT ?3

@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, future::join_all};
+use nix::sys::signal::Signal;
 use serde_json::json;
 use taskhold::{
     model::TaskState,
@@ -107,4 +108,21 @@ async fn the_connection_can_be_tls_with_the_servers_certificate_checked() {
     assert!(trusting(foreign.cert.pem()).await.is_err());
     let node = trusting(own.cert.pem()).await.unwrap();
     assert_eq!(node.client().send("hello").await.status.state, TaskState::Completed);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_node_that_starts_right_after_an_outage_leaves_the_living_their_tasks() {
+    let postgres = Postgres::create().await;
+    let database = postgres.database().await;
+    let living = Process::start(&database).await;
+    let id = living.client().start("steps 1 3000").await.id;
+
+    living.signal(Signal::SIGSTOP);
+    database.connect().await.execute("UPDATE nodes SET expires_at = now()").await;
+    let newcomer = Process::start(&database).await;
+    living.signal(Signal::SIGCONT);
+
+    assert_steps_ran_once(&newcomer.client().settled(&id).await, 1);
+    assert_eq!(metric(&newcomer.url, "taskhold_tasks_recovered_total").await, None);
 }

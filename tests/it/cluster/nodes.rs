@@ -60,7 +60,7 @@ async fn of_two_answers_on_two_nodes_exactly_one_is_accepted() {
         }
     };
     let (mut accepted, reasons): (Vec<_>, HashSet<_>) =
-        stream::iter(0..ROUNDS).map(|number| round(number)).buffer_unordered(4).unzip().await;
+        stream::iter(0..ROUNDS).map(round).buffer_unordered(4).unzip().await;
 
     assert_eq!(reasons, HashSet::from(["UNSUPPORTED_OPERATION".into()]));
     let mut acted = fleet.host.notes();
@@ -217,4 +217,24 @@ async fn events_cross_nodes_even_if_every_notification_is_lost() {
     assert_eq!(states(&events.rest().await), [InputRequired, Working, Completed]);
     assert_eq!(reason(a.client().answer(&id, "Grace").await), "UNSUPPORTED_OPERATION");
     assert_eq!(text(&a.client().get(&id).await.unwrap(), "greeting"), "Hello, Ada");
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
+async fn a_task_goes_on_even_if_its_node_cannot_read_it_on_coming_back_from_the_dead() {
+    let postgres = Postgres::create().await;
+    let database = postgres.database().await;
+    let node = Process::start(&database).await;
+    let id = node.client().start("steps 2 4000").await.id;
+
+    let mut rival = database.connect().await;
+    rival.execute("DELETE FROM nodes; ALTER TABLE tasks RENAME TO away").await;
+    let until_it_is_back = "DO $$ BEGIN
+        WHILE NOT EXISTS (SELECT FROM nodes) LOOP PERFORM pg_sleep(0.05); END LOOP;
+        PERFORM pg_sleep(0.5);
+    END $$";
+    rival.execute(until_it_is_back).await;
+    rival.execute("ALTER TABLE away RENAME TO tasks").await;
+
+    assert_steps_ran_once(&node.client().settled(&id).await, 2);
 }
