@@ -20,6 +20,12 @@ pub const ID_BYTES: usize = 256;
 /// levels further down, so deeper data could be stored but not read over gRPC.
 pub const DATA_DEPTH: usize = 30;
 
+/// The most JSON values in one request. In memory a value is many times the size of its text.
+pub const REQUEST_VALUES: usize = 1_000_000;
+
+/// The most of those that may be objects, which are larger still. Each part is one.
+pub const REQUEST_OBJECTS: usize = 100_000;
+
 /// serde_json reads an object that opens with such a key as something else. Keys are stored sorted,
 /// so data that has one anywhere could be written, and its task never read again.
 const RESERVED_KEYS: &str = "$serde_json::private::";
@@ -67,20 +73,71 @@ pub(crate) fn too_deep(field: &str) -> Error {
 
 /// The length of `value` as JSON.
 pub(crate) fn json_size(value: &impl Serialize) -> usize {
-    struct Counter(usize);
+    Census::of(value).bytes
+}
 
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
+/// Counts what is in JSON text, without building any of it.
+#[derive(Default)]
+pub(crate) struct Census {
+    bytes: usize,
+    /// Commas and opening brackets: one for each value, give or take.
+    values: usize,
+    objects: usize,
+    in_string: bool,
+    escaped: bool,
+}
 
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
+impl Census {
+    pub fn of(value: &impl Serialize) -> Self {
+        let mut census = Self::default();
+        serde_json::to_writer(&mut census, value).expect("the protocol's types are plain data");
+        census
     }
 
-    let mut counter = Counter(0);
-    serde_json::to_writer(&mut counter, value).expect("the protocol's types are plain data");
-    counter.0
+    pub fn check_text(json: &str) -> Result<(), Error> {
+        let mut census = Self::default();
+        // Text that is too short to be over a limit is not worth reading.
+        if json.len() > REQUEST_OBJECTS {
+            census.count(json.as_bytes());
+        }
+        census.check()
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        if self.values <= REQUEST_VALUES && self.objects <= REQUEST_OBJECTS {
+            return Ok(());
+        }
+        let problem = format!(
+            "has more than {REQUEST_VALUES} JSON values or {REQUEST_OBJECTS} objects; \
+             send data this large as a file"
+        );
+        Err(Error::invalid("params", problem))
+    }
+
+    fn count(&mut self, json: &[u8]) {
+        self.bytes += json.len();
+        for byte in json {
+            match (self.in_string, byte) {
+                _ if self.escaped => self.escaped = false,
+                (true, b'\\') => self.escaped = true,
+                (_, b'"') => self.in_string = !self.in_string,
+                (false, b',' | b'[' | b'{') => {
+                    self.values += 1;
+                    self.objects += usize::from(*byte == b'{');
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl io::Write for Census {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        self.count(json);
+        Ok(json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

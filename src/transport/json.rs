@@ -3,13 +3,14 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::Error;
+use crate::model::{Error, limits::Census};
 
 /// Serde quotes the value that it could not read, which may be megabytes long.
 const LONGEST_PROBLEM: usize = 200;
 
 /// Reads parameters from JSON text.
 pub fn parse<'de, T: Deserialize<'de>>(text: &'de str) -> Result<T, Error> {
+    Census::check_text(text)?;
     // Tracking the path slows every request down, so only a second try does it.
     serde_json::from_str(text).or_else(|_| convert(&mut serde_json::Deserializer::from_str(text)))
 }

@@ -229,3 +229,15 @@ async fn an_agent_can_restrict_the_media_types_that_it_takes() {
         assert_eq!(client.send_params(picture).await.unwrap().status.state, Completed);
     }
 }
+
+#[tokio::test]
+async fn a_request_of_too_many_objects_is_refused_but_text_that_looks_like_them_is_not() {
+    let objects = Value::from(vec![json!({}); limits::REQUEST_OBJECTS]);
+    let server = Embedded::demo().await;
+    for client in server.clients() {
+        assert_invalid(client.send_params(sending(Part::data(objects.clone()))).await, "objects");
+        assert_eq!(task_count(&client).await, 0);
+    }
+    let text = Part::text(format!("\"{objects}"));
+    assert_eq!(server.client().send_params(sending(text)).await.unwrap().status.state, Completed);
+}

@@ -10,7 +10,7 @@ use serde_json::{Number, Value};
 
 use crate::model::{
     Authentication, Content, Error, GetTask, ListPushConfigs, ListTasks, Message, Metadata, Part,
-    PushConfig, Role, SendConfiguration, SendMessage, TaskState, Timestamp,
+    PushConfig, Role, SendConfiguration, SendMessage, TaskState, Timestamp, limits::Census,
 };
 
 /// `TryFrom`, but private, so that protobuf types stay out of the crate's API.
@@ -25,11 +25,13 @@ impl Decode for pb::SendMessageRequest {
 
     fn decode(self) -> Result<SendMessage, Error> {
         let message = self.message.ok_or_else(|| Error::invalid("message", "is required"))?;
-        Ok(SendMessage {
+        let send = SendMessage {
             message: message.decode().map_err(|error| error.within("message"))?,
             configuration: self.configuration.unwrap_or_default().decode()?,
             metadata: metadata(self.metadata)?,
-        })
+        };
+        Census::of(&send).check()?;
+        Ok(send)
     }
 }
 
