@@ -26,8 +26,17 @@ pub struct Guard {
 pub struct Pass {
     /// Whom its credential stands for, and who vouches for that; or why there is nobody.
     identity: Result<(Owner, Arc<dyn Authenticator>), Error>,
+    /// Whether it came with a credential that this server should have known.
+    claims_identity: bool,
     /// Whether it may reach an open tenant.
     provenance: Result<(), Error>,
+}
+
+impl Pass {
+    /// The tenant that its credential belongs to.
+    pub fn tenant(&self) -> Option<&str> {
+        self.identity.as_ref().ok().map(|(owner, _)| owner.tenant.as_str())
+    }
 }
 
 impl Guard {
@@ -43,7 +52,9 @@ impl Guard {
     pub async fn screen(&self, head: &Parts, named: Option<&str>) -> Result<Pass, Error> {
         let credentials = Credentials::new(&head.headers, named);
         let identity = self.identify(credentials).await;
-        let pass = Pass { identity, provenance: self.site.check(head) };
+        let is_offered = credentials.bearer().or(credentials.api_key()).is_some();
+        let claims_identity = is_offered && !self.authenticators.is_empty();
+        let pass = Pass { identity, claims_identity, provenance: self.site.check(head) };
 
         let body_may_name_an_open_tenant =
             named.is_none() && pass.provenance.is_ok() && self.tenants.any_open();
@@ -59,9 +70,10 @@ impl Guard {
         pass: &Pass,
         named: Option<&str>,
     ) -> Result<(Arc<Tenant>, Owner), Error> {
-        let own = pass.identity.as_ref().ok().map(|(owner, _)| owner.tenant.as_str());
-        let found = self.find(named.or(own)).await?;
+        let found = self.find(named.or(pass.tenant())).await?;
         match (found, &pass.identity) {
+            // The credential was to choose the tenant. An open default one would publish the task.
+            (_, Err(refusal)) if named.is_none() && pass.claims_identity => Err(refusal.clone()),
             (Some(tenant), _) if tenant.is_open() => {
                 pass.provenance.clone()?;
                 let owner = Owner { tenant: tenant.id.clone(), caller: ANONYMOUS.into() };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error};
 
 use super::values::{Chain, Many, Parsed};
 use crate::auth::{Algorithm, Jwt};
@@ -13,12 +13,21 @@ pub struct Section {
     issuer: String,
     audience: String,
     jwks_url: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "at_least_one")]
     tenants: Many<String>,
     tenant_claim: Option<String>,
     caller_claim: Option<String>,
     algorithms: Option<Many<Algorithm>>,
     refresh_every: Option<Parsed<Duration>>,
+}
+
+/// Leaving `tenants` out may mean all of them, which emptying it must never do.
+fn at_least_one<'de, D: Deserializer<'de>>(input: D) -> Result<Many<String>, D::Error> {
+    let tenants = Many::deserialize(input)?;
+    if tenants.iter().next().is_none() {
+        return Err(D::Error::custom("must name a tenant; add one, or remove this issuer"));
+    }
+    Ok(tenants)
 }
 
 impl Section {

@@ -107,7 +107,8 @@ pub fn protect_default(tenants: &mut BTreeMap<String, Section>, key: String) -> 
     let callers = tenant.keys.get_or_insert_default();
     // The file may read the same variable, to give its caller a better name.
     if !callers.values().flat_map(Many::iter).any(|listed| listed.trim() == key.trim()) {
-        callers.insert(DEFAULT_CALLER.into(), Many::from_iter([key]));
+        let listed = callers.remove(DEFAULT_CALLER).unwrap_or_default();
+        callers.insert(DEFAULT_CALLER.into(), listed.into_iter().chain([key]).collect());
     }
     Ok(())
 }

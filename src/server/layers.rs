@@ -20,12 +20,13 @@ pub fn cors(routes: Router, origins: &[String]) -> Router {
         _ if origins.iter().any(|origin| origin == "*") => AllowOrigin::any(),
         _ => AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())),
     };
-    let extensions = HeaderName::from_static("a2a-extensions");
+    let own =
+        ["a2a-extensions", "x-a2a-extensions", "next-page-token"].map(HeaderName::from_static);
     let cors = CorsLayer::new()
         .allow_origin(allowed)
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([ETAG, RETRY_AFTER, WWW_AUTHENTICATE, extensions])
+        .expose_headers([[ETAG, RETRY_AFTER, WWW_AUTHENTICATE], own].concat())
         .max_age(Duration::from_secs(600));
     routes.layer(cors)
 }

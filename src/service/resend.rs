@@ -17,8 +17,15 @@ use crate::{
     store::{self, Batcher, Digest, Store},
 };
 
-pub fn digest(owner: &Owner, message: &Message, metadata: &Metadata) -> Digest {
-    let json = serde_json::to_vec(&(&owner.tenant, &owner.caller, message, metadata));
+pub fn digest(
+    owner: &Owner,
+    preamble: &[Message],
+    message: &Message,
+    metadata: &Metadata,
+) -> Digest {
+    // Earlier turns may have ids that the server made up, so only what they say counts.
+    let turns: Vec<_> = preamble.iter().map(|turn| (turn.role, &turn.parts)).collect();
+    let json = serde_json::to_vec(&(&owner.tenant, &owner.caller, turns, message, metadata));
     let hash = Sha256::digest(json.expect("messages are plain data"));
     Digest(hash[..16].try_into().expect("a hash has 32 bytes"))
 }

@@ -81,7 +81,8 @@ impl Service {
         let webhook = webhook.map(|config| self.check_inline(call, config)).transpose()?;
 
         let deduplicate = call.tenant.agent.deduplicates() && alias.is_none();
-        let receipt = deduplicate.then(|| resend::digest(&call.owner, &message, &metadata));
+        let receipt =
+            deduplicate.then(|| resend::digest(&call.owner, &preamble, &message, &metadata));
         let request = call.request(metadata, configuration.accepted_output_modes);
         let delivery =
             Delivery { message, request, preamble, alias, receipt, webhook, blocking, needs_task };
@@ -127,9 +128,19 @@ impl Service {
             None => None,
         };
         match predecessor {
-            Some(row) if !row.state.is_terminal() => self.answer(&row, delivery).await,
+            Some(row) if !row.state.is_terminal() => match self.answer(&row, delivery).await {
+                // If the task has just finished, the message starts its successor after all.
+                Err(Refusal::Error(Error::Unsupported(_))) if self.has_finished(&row).await? => {
+                    Err(Refusal::Raced)
+                }
+                result => result,
+            },
             finished => self.start(call, delivery, finished).await,
         }
+    }
+
+    async fn has_finished(&self, row: &TaskRow) -> Result<bool, Error> {
+        Ok(self.store().find(&row.owner, &row.id).await?.is_some_and(|now| now.state.is_terminal()))
     }
 
     async fn answer(&self, row: &TaskRow, delivery: &Delivery) -> Result<Accepted, Refusal> {

@@ -19,6 +19,9 @@ use crate::{
     },
 };
 
+/// Each is stored with the ids of its task and session, however short it is.
+const MOST_MESSAGES: usize = 10_000;
+
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub struct Request {
@@ -111,6 +114,9 @@ impl TryFrom<Request> for Sending {
 
     fn try_from(request: Request) -> Result<Self, Error> {
         let Request { messages, task_id, id, session_id, context, mut metadata } = request;
+        if messages.len() > MOST_MESSAGES {
+            return Err(Error::invalid("messages", format!("has more than {MOST_MESSAGES}")));
+        }
         let mut preamble: Vec<_> = messages.into_iter().map(Message::from).collect();
         let last =
             preamble.pop().ok_or(Error::invalid("messages", "needs at least one message"))?;

@@ -157,3 +157,23 @@ async fn an_authenticator_lets_callers_into_the_tenants_that_it_guards_and_no_ot
     assert_eq!(verdict(&bearing(&client, "unreadable")).await, "UNAVAILABLE");
     assert_eq!(verdict(&bearing(&at(&client, "acme"), "badge")).await, "UNAUTHENTICATED");
 }
+
+#[tokio::test]
+async fn a_wrong_key_does_not_fall_through_to_an_open_default_tenant() {
+    let acme = Tenant::new("acme", Demo).key("ops", "ops-key");
+    let server = Embedded::start(Server::builder().agent(Demo).tenant(acme)).await;
+    for client in server.clients() {
+        assert_eq!(verdict(&bearing(&client, "ops-keyy")).await, "UNAUTHENTICATED");
+        assert_eq!(verdict(&client).await, "OK");
+    }
+}
+
+#[tokio::test]
+async fn the_0_3_card_route_gives_the_card_of_the_keys_tenant() {
+    let acme =
+        Tenant::new("acme", Demo).key("ops", "ops-key").card(AgentCard::new("Acme", "Ours."));
+    let server = Embedded::start(Server::builder().agent(Demo).tenant(acme)).await;
+    let request = http().get(format!("{}/v1/card", server.url())).bearer_auth("ops-key");
+    let card: serde_json::Value = request.send().await.unwrap().json().await.unwrap();
+    assert_eq!(card["name"], "Acme");
+}

@@ -83,3 +83,15 @@ async fn the_card_is_at_the_root_too_and_lists_skills_as_strings() {
     assert_eq!([&card["name"], &card["url"], &card["skills"][0]], ["demo", &server.url(), "echo"]);
     assert_eq!(raw.get("/.well-known/agent-card").await.ok(), card);
 }
+
+#[tokio::test]
+async fn the_same_last_message_after_other_turns_is_no_resend() {
+    let server = Embedded::demo().await;
+    let task_after = async |question: &str| {
+        let messages = json!([{ "content": question }, { "id": "2", "content": "yes" }]);
+        Raw::new(&server).post("/tasks", json!({ "messages": messages })).await.ok()["task_id"]
+            .take()
+    };
+    assert_ne!(task_after("Delete it?").await, task_after("Order pizza?").await);
+    assert_eq!(task_after("Delete it?").await, task_after("Delete it?").await);
+}

@@ -68,7 +68,9 @@ async fn try_serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<
     match (rest::execute(exchange, Dialect::V0_3, body, read).await, resource) {
         // This route gives the fullest card that there is.
         (Err(Error::Unsupported(_)), Resource::ExtendedCard) => {
-            card::serve(exchange, hybrid_card).await
+            let pass = exchange.service().screen(exchange.head, exchange.tenant).await?;
+            let tenant = exchange.tenant.or(pass.tenant());
+            card::serve(Exchange { tenant, ..exchange }, hybrid_card).await
         }
         (outcome, _) => Ok(respond(exchange, resource, outcome?)),
     }
