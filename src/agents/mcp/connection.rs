@@ -1,0 +1,121 @@
+//! The session with one MCP server: opened on first use, and again once it has broken.
+
+use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc};
+
+use reqwest::header::HeaderMap;
+use rmcp::{
+    RoleClient, ServiceExt,
+    model::{ClientCapabilities, ClientConfig, Implementation},
+    service::RunningService,
+    transport::{
+        StreamableHttpClientTransport, TokioChildProcess,
+        streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use tokio::process::Command;
+use url::Url;
+
+use super::fault::Fault;
+use crate::{agents::redact::Secrets, outbound};
+
+/// The largest message that a server may send.
+const MESSAGE_BYTES: usize = 4 << 20;
+
+/// All that a child gets of our environment: what it takes to find and run a program.
+const INHERITED: &[&str] = if cfg!(windows) {
+    &["APPDATA", "LOCALAPPDATA", "PATH", "PATHEXT", "SYSTEMROOT", "TEMP", "USERPROFILE"]
+} else {
+    &["HOME", "LANG", "LC_ALL", "PATH", "TMPDIR", "TZ", "USER"]
+};
+
+/// How to reach an MCP server.
+pub enum McpTransport {
+    /// A child process, over its standard input and output. Its standard error is ours.
+    Stdio {
+        /// A path, or a name to look for on `PATH`.
+        program: PathBuf,
+        /// What the program is given. No shell reads them.
+        arguments: Vec<String>,
+        /// Its variables. Of ours it inherits only `PATH`, `HOME` and a few as harmless.
+        env: BTreeMap<String, String>,
+        /// Its working directory, if not ours.
+        directory: Option<PathBuf>,
+    },
+    /// Streamable HTTP.
+    Http {
+        /// The server's MCP endpoint.
+        url: Url,
+        /// Sent with every request.
+        headers: HeaderMap,
+    },
+}
+
+/// Dropping one ends the session, and stops the child if there is one.
+pub type Session = RunningService<RoleClient, ClientConfig>;
+
+pub struct Connection {
+    pub secrets: Secrets,
+    transport: McpTransport,
+    current: parking_lot::Mutex<Option<Arc<Session>>>,
+    /// Held while a session opens, so that tasks which come together start one child.
+    opening: tokio::sync::Mutex<()>,
+}
+
+impl Connection {
+    pub fn new(transport: McpTransport) -> Self {
+        let mut secrets = Secrets::default();
+        match &transport {
+            McpTransport::Stdio { env, .. } => env.values().for_each(|value| secrets.add(value)),
+            McpTransport::Http { url, headers } => {
+                secrets.add_url(url);
+                headers.values().flat_map(|it| it.to_str()).for_each(|it| secrets.add(it));
+            }
+        }
+        Self { secrets, transport, current: None.into(), opening: ().into() }
+    }
+
+    pub async fn session(&self) -> Result<Arc<Session>, Fault> {
+        let _opening = self.opening.lock().await;
+        if let Some(session) = self.current.lock().clone().filter(|it| !it.is_transport_closed()) {
+            return Ok(session);
+        }
+        let session = Arc::new(self.open().await?);
+        *self.current.lock() = Some(session.clone());
+        Ok(session)
+    }
+
+    /// Hands `session` out no more. Calls that are under way on it may still finish.
+    pub fn discard(&self, session: &Arc<Session>) {
+        self.current.lock().take_if(|current| Arc::ptr_eq(current, session));
+    }
+
+    async fn open(&self) -> Result<Session, Fault> {
+        let us = Implementation::new("taskhold", env!("CARGO_PKG_VERSION"));
+        let client = ClientConfig::new(ClientCapabilities::default(), us);
+        match &self.transport {
+            McpTransport::Stdio { program, arguments, env, directory } => {
+                let inherited =
+                    INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?)));
+                let mut command = Command::new(program);
+                command.args(arguments).env_clear().envs(inherited).envs(env).kill_on_drop(true);
+                if let Some(directory) = directory {
+                    command.current_dir(directory);
+                }
+                let child = TokioChildProcess::builder(command).max_line_length(MESSAGE_BYTES);
+                let (child, _) = child.spawn().map_err(|error| {
+                    Fault::Broken(format!("its command could not be started: {error}"))
+                })?;
+                Ok(client.serve(child).await?)
+            }
+            McpTransport::Http { url, headers } => {
+                let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone()));
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .custom_headers(headers.collect())
+                    .max_sse_event_size(MESSAGE_BYTES)
+                    .max_json_response_size(MESSAGE_BYTES);
+                let http = outbound::client(url);
+                Ok(client.serve(StreamableHttpClientTransport::with_client(http, config)).await?)
+            }
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! MCP servers as tools: which tools there are, the rules for each, and a durable call.
+
+mod connection;
+mod fault;
+mod output;
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use rmcp::model::{CallToolRequestParams, JsonObject, Tool};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::timeout;
+
+pub use self::connection::McpTransport;
+use self::{
+    connection::{Connection, Session},
+    fault::Fault,
+};
+use crate::{
+    Step, TaskContext,
+    agent::{Error, ErrorKind, Result},
+};
+
+/// Stands for every tool of a server.
+const EVERY_TOOL: &str = "*";
+
+/// The most pages of tools to read from one server.
+const MOST_PAGES: usize = 100;
+
+/// An MCP server, whose tools an [`Llm`](super::Llm) can call as `<name>_<tool>`.
+///
+/// It is started or reached when a task first needs it, and again if it has gone away. Clones, and
+/// all tasks, share one session.
+///
+/// ```
+/// use taskhold::agents::{Mcp, McpTransport};
+///
+/// let transport = McpTransport::Stdio {
+///     program: "python3".into(),
+///     arguments: vec!["notes.py".into()],
+///     env: Default::default(),
+///     directory: None,
+/// };
+/// let notes = Mcp::new("notes", transport).read_only("search").approve("erase");
+/// ```
+#[derive(Clone)]
+pub struct Mcp {
+    name: String,
+    connection: Arc<Connection>,
+    timeout: Duration,
+    approve: BTreeSet<String>,
+    repeatable: BTreeSet<String>,
+}
+
+/// One of a server's tools.
+pub(super) struct McpTool {
+    pub callee: Callee,
+    pub description: String,
+    pub parameters: Value,
+    pub needs_approval: bool,
+}
+
+/// What a call must know of its tool.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Callee {
+    pub name: String,
+    /// Whether a second call does no harm.
+    repeatable: bool,
+}
+
+impl Mcp {
+    /// A server of this name. Nothing is started or fetched yet.
+    pub fn new(name: impl Into<String>, transport: McpTransport) -> Self {
+        Self {
+            name: name.into(),
+            connection: Arc::new(Connection::new(transport)),
+            timeout: Duration::from_mins(1),
+            approve: BTreeSet::new(),
+            repeatable: BTreeSet::new(),
+        }
+    }
+
+    /// Runs this tool, or every tool for `*`, only once the caller has said yes to the exact call.
+    pub fn approve(mut self, tool: impl Into<String>) -> Self {
+        self.approve.insert(tool.into());
+        self
+    }
+
+    /// Marks a tool as changing nothing, so that an interrupted call is made again.
+    pub fn read_only(self, tool: impl Into<String>) -> Self {
+        self.idempotent(tool)
+    }
+
+    /// Marks a tool as harmless to call twice, so that an interrupted call is made again.
+    pub fn idempotent(mut self, tool: impl Into<String>) -> Self {
+        self.repeatable.insert(tool.into());
+        self
+    }
+
+    /// How long the server may take to start, and to answer one request. A minute by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The name that its tools' names start with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Asks the server for its tools. Call it in a step.
+    pub(super) async fn tools(&self) -> Result<Vec<McpTool>> {
+        let session = self.session().await?;
+        let listed = self.request(&session, session.list_all_tools_with_max_pages(MOST_PAGES));
+        let tools = listed.await.map(|list| list.items).map_err(|fault| {
+            // A server that cannot even do this is stuck, and would fail every later task too.
+            self.connection.discard(&session);
+            Error::transient(self.blame("did not list its tools", &fault))
+        })?;
+        // A slip of the pen must not leave a tool unguarded.
+        let is_known = |name: &str| name == EVERY_TOOL || tools.iter().any(|it| it.name == name);
+        if let Some(unknown) = self.approve.iter().find(|name| !is_known(name)) {
+            return Err(Error::fail(format!(
+                "The MCP server {:?} has no tool {unknown:?}, which its `approve` names.",
+                self.name
+            )));
+        }
+        Ok(tools.into_iter().map(|tool| self.describe(tool)).collect())
+    }
+
+    fn describe(&self, tool: Tool) -> McpTool {
+        let is_in = |set: &BTreeSet<String>| set.contains(&*tool.name) || set.contains(EVERY_TOOL);
+        let hints = tool.annotations.unwrap_or_default();
+        let repeatable = is_in(&self.repeatable)
+            || hints.read_only_hint == Some(true)
+            || hints.idempotent_hint == Some(true);
+        McpTool {
+            needs_approval: is_in(&self.approve),
+            description: tool.description.unwrap_or_default().into(),
+            parameters: Arc::unwrap_or_clone(tool.input_schema).into(),
+            callee: Callee { name: tool.name.into(), repeatable },
+        }
+    }
+
+    /// Calls a tool in a step named `name`. If the call is interrupted and may not be made again,
+    /// the error says that its outcome is unknown.
+    pub(super) async fn call(
+        &self,
+        task: &TaskContext,
+        name: &str,
+        tool: &Callee,
+        arguments: &JsonObject,
+    ) -> Result<String> {
+        let step = Step::new(name);
+        let step = if tool.repeatable { step.retries(2) } else { step.at_most_once() };
+        match task.step(step, |_| self.attempt(tool, arguments)).await {
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
+                Err(outcome_unknown("A restart interrupted this call."))
+            }
+            result => result,
+        }
+    }
+
+    async fn attempt(&self, tool: &Callee, arguments: &JsonObject) -> Result<String> {
+        let session = self.session().await?;
+        let call = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments.clone());
+        match self.request(&session, session.call_tool(call)).await {
+            Ok(result) if result.is_error == Some(true) => Err(Error::fail(output::text(result))),
+            Ok(result) => Ok(output::text(result)),
+            Err(fault @ Fault::Refused(_)) => Err(Error::fail(self.blame("refused", &fault))),
+            Err(fault) => {
+                let text = self.blame("gave no result", &fault);
+                Err(if tool.repeatable { Error::transient(text) } else { outcome_unknown(&text) })
+            }
+        }
+    }
+
+    async fn session(&self) -> Result<Arc<Session>> {
+        let session = timeout(self.timeout, self.connection.session()).await;
+        let session = session.unwrap_or(Err(Fault::Silent(self.timeout)));
+        session.map_err(|fault| Error::transient(self.blame("is not available", &fault)))
+    }
+
+    /// Waits for an answer. A request that is dropped here is canceled at the server.
+    async fn request<T>(
+        &self,
+        session: &Arc<Session>,
+        request: impl Future<Output = Result<T, rmcp::ServiceError>>,
+    ) -> Result<T, Fault> {
+        let answer = timeout(self.timeout, request).await;
+        answer.map_err(|_| Fault::Silent(self.timeout))?.map_err(Fault::from).inspect_err(|fault| {
+            if let Fault::Broken(_) = fault {
+                self.connection.discard(session);
+            }
+        })
+    }
+
+    fn blame(&self, what: &str, fault: &Fault) -> String {
+        let why = self.connection.secrets.quote(&fault.to_string());
+        format!("The MCP server {:?} {what}: {}.", self.name, why.trim_end_matches('.'))
+    }
+}
+
+fn outcome_unknown(why: &str) -> Error {
+    Error::fail(format!(
+        "{why} The call's outcome is unknown: it may have taken effect. \
+         Find out whether it did before you make it again."
+    ))
+}
+
+impl fmt::Debug for Mcp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mcp").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,90 @@
+//! `kind = "mcp"`.
+
+use std::{
+    collections::BTreeMap,
+    path::{self, Path},
+    time::Duration,
+};
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+use url::Url;
+
+use super::{
+    Source,
+    values::{Chain, Many, Parsed},
+};
+use crate::{
+    agents::{Mcp, McpTransport},
+    server::Flaw,
+};
+
+type Table = BTreeMap<String, String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Section {
+    command: Option<Vec<String>>,
+    env: Option<Table>,
+    url: Option<Parsed<Url>>,
+    headers: Option<Table>,
+    approve: Many<String>,
+    read_only: Many<String>,
+    idempotent: Many<String>,
+    timeout: Option<Parsed<Duration>>,
+}
+
+impl Section {
+    pub fn build(self, key: &str, source: &Source) -> Result<Mcp, Flaw> {
+        let flaw = |setting, problem| Err(Flaw::new(&["agents", key, setting], problem));
+        let transport = match (self.command, self.url) {
+            (Some(_), None) if self.headers.is_some() => {
+                return flaw("headers", "goes with `url`; a `command` takes `env`");
+            }
+            (None, Some(_)) if self.env.is_some() => {
+                return flaw("env", "goes with `command`; a `url` takes `headers`");
+            }
+            (Some(command), None) => match command.split_first() {
+                Some((program, arguments)) => stdio(program, arguments, self.env, source),
+                None => return flaw("command", "needs a program, and then its arguments"),
+            },
+            (None, Some(url)) => {
+                McpTransport::Http { url: url.get(), headers: headers(key, self.headers)? }
+            }
+            _ => return Err(Flaw::new(&["agents", key], "needs either `command` or `url`")),
+        };
+        let timeout = self.timeout.map(Parsed::get);
+        if timeout == Some(Duration::ZERO) {
+            return flaw("timeout", "must be longer than zero");
+        }
+        Ok(Mcp::new(key, transport)
+            .each(self.approve, Mcp::approve)
+            .each(self.read_only, Mcp::read_only)
+            .each(self.idempotent, Mcp::idempotent)
+            .maybe(timeout, Mcp::timeout))
+    }
+}
+
+/// The child runs beside the file, so that paths in its arguments are relative to that too.
+fn stdio(program: &str, arguments: &[String], env: Option<Table>, source: &Source) -> McpTransport {
+    let directory = path::absolute(source.resolve(Path::new("."))).ok();
+    // Platforms differ on whether a relative program is found from the child's directory or ours.
+    let program = match &directory {
+        Some(directory) if program.contains(path::is_separator) => directory.join(program),
+        _ => program.into(),
+    };
+    let (arguments, env) = (arguments.into(), env.unwrap_or_default());
+    McpTransport::Stdio { program, arguments, env, directory }
+}
+
+fn headers(key: &str, table: Option<Table>) -> Result<HeaderMap, Flaw> {
+    let header = |(name, value): (String, String)| {
+        let parsed = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+        let problem = "is not a valid HTTP header; look for a stray space or line break";
+        let (name, mut value) =
+            parsed.ok_or_else(|| Flaw::new(&["agents", key, "headers", &name], problem))?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    };
+    table.into_iter().flatten().map(header).collect()
+}
