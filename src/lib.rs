@@ -36,6 +36,7 @@ pub mod client;
 #[cfg(feature = "cli")]
 mod config;
 pub mod model;
+mod outbound;
 pub mod push;
 mod server;
 mod service;

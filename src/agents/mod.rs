@@ -1,7 +1,14 @@
 //! The agents that come with the crate. They use the public [`Agent`](crate::Agent) API alone.
 
 mod demo;
+mod llm;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod redact;
 mod remote;
 
 pub use demo::Demo;
+pub use llm::{Llm, Toolset};
+#[cfg(feature = "mcp")]
+pub use mcp::{Mcp, McpTransport};
 pub use remote::{Remote, RemoteTool};

@@ -12,6 +12,9 @@ use tracing_subscriber::EnvFilter;
 
 use self::settings::Settings;
 
+/// What is logged unless `TASKHOLD_LOG` says otherwise. rmcp logs URLs, which may hold a key.
+const LOG: &str = "info,rmcp=off";
+
 /// A durable runtime for agents that speak A2A.
 #[derive(Parser)]
 #[command(name = "taskhold", version)]
@@ -34,7 +37,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("TASKHOLD_LOG").unwrap_or_else(|_| "info".into()))
+        .with_env_filter(EnvFilter::try_from_env("TASKHOLD_LOG").unwrap_or_else(|_| LOG.into()))
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .init();

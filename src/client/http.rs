@@ -6,17 +6,13 @@ use bytes::Bytes;
 use reqwest::{
     Method, Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
-    redirect,
 };
-use url::{Host, Origin, Url};
+use url::{Origin, Url};
 
 use super::{Error, Result, Version};
+use crate::outbound;
 
 const MOST_REDIRECTS: usize = 5;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Many servers close an idle connection after five seconds. A message that met that close could
-/// not be sent again.
-const KEEP_ALIVE: Duration = Duration::from_secs(4);
 /// The most characters of the other side's text that an error repeats.
 const LONGEST_QUOTE: usize = 500;
 /// A header's value that is shorter than this would be found in ordinary words.
@@ -68,23 +64,8 @@ pub struct Http {
 impl Http {
     /// `headers` go to the origins of `home` and of `trusted`.
     pub fn new(home: &Url, trusted: &[Url], headers: Vec<Header>, limit: usize) -> Self {
-        #[expect(deprecated, reason = "ring is the one provider that this crate builds")]
-        let provider = rustls::crypto::ring::default_provider();
-        // This fails, harmlessly, if the host program has chosen a provider.
-        _ = provider.install_default();
-        let builder = || {
-            let builder = reqwest::Client::builder()
-                .user_agent(concat!("taskhold/", env!("CARGO_PKG_VERSION")))
-                // reqwest would carry all but a few well-known headers across a redirect.
-                .redirect(redirect::Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT)
-                .pool_idle_timeout(KEEP_ALIVE);
-            if is_loopback(home) { builder.no_proxy() } else { builder }
-        };
-        // A machine with no CA certificates can still speak plain HTTP.
-        let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
         let trusted = trusted.iter().chain([home]).map(Url::origin).collect();
-        Self { client: client.expect("nothing else can fail"), trusted, headers, limit }
+        Self { client: outbound::client(home), trusted, headers, limit }
     }
 
     /// Sends a request, and returns once the head of its reply is in.
@@ -214,12 +195,4 @@ pub fn beneath<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> U
     let mut url = base.clone();
     url.path_segments_mut().expect("a web URL has a path").pop_if_empty().extend(segments);
     url
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    }
 }

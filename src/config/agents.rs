@@ -6,8 +6,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Error, Source, card, remote};
-use crate::{AgentCard, agent::Hosted, agents::Demo};
+use super::{Error, Source, card, llm, remote};
+use crate::{
+    AgentCard,
+    agent::Hosted,
+    agents::{Demo, Remote, Toolset},
+};
 
 /// The key of the agent that needs no entry.
 pub const DEMO: &str = "demo";
@@ -17,6 +21,9 @@ pub const DEMO: &str = "demo";
 enum Kind {
     Demo,
     A2a,
+    Llm,
+    #[cfg(feature = "mcp")]
+    Mcp,
 }
 
 /// The settings of a kind that has none.
@@ -33,8 +40,13 @@ impl Agents {
         keys: impl Iterator<Item = &'a String>,
     ) -> Result<Self, Error> {
         let mut agents = BTreeMap::from([(DEMO.into(), Hosted::new(Demo))]);
-        for key in keys {
-            agents.insert(key.clone(), Entry { source, key }.read()?);
+        let entries: Vec<_> = keys.map(|key| Entry::new(source, key)).collect::<Result<_, _>>()?;
+        let mut toolsets = Toolsets::new();
+        for entry in &entries {
+            toolsets.extend(entry.toolset()?.map(|toolset| (entry.key, toolset)));
+        }
+        for entry in &entries {
+            agents.extend(entry.read(&toolsets)?.map(|agent| (entry.key.into(), agent)));
         }
         Ok(Self(agents))
     }
@@ -52,34 +64,68 @@ impl Agents {
     }
 }
 
+/// The entries that an LLM agent can have as its tools, by key.
+type Toolsets<'a> = BTreeMap<&'a str, Toolset>;
+
 /// One agent's table. It holds the agent's kind, that kind's settings, and the fields of its card.
 struct Entry<'a> {
     source: &'a Source<'a>,
     key: &'a str,
+    kind: Kind,
 }
 
-impl Entry<'_> {
-    fn agent(&self, kind: Kind) -> Result<Hosted, Error> {
-        match kind {
-            Kind::Demo => self.settings().map(|Nothing {}| Hosted::new(Demo)),
-            Kind::A2a => remote::read(self.source, self.key, self.settings()?).map(Hosted::new),
-        }
-    }
-
-    fn read(&self) -> Result<Hosted, Error> {
+impl<'a> Entry<'a> {
+    fn new(source: &'a Source<'a>, key: &'a str) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Head {
             kind: Kind,
         }
 
-        let Head { kind } = self.source.read(&["agents", self.key])?;
-        let mut agent = self.agent(kind)?;
+        let Head { kind } = source.read(&["agents", key])?;
+        Ok(Self { source, key, kind })
+    }
+
+    /// `None` for an entry that only has tools.
+    fn agent(&self, toolsets: &Toolsets) -> Result<Option<Hosted>, Error> {
+        let locate = |flaw| self.source.locate(flaw);
+        Ok(Some(match self.kind {
+            Kind::Demo => self.settings().map(|Nothing {}| Hosted::new(Demo))?,
+            Kind::A2a => Hosted::new(self.remote()?),
+            Kind::Llm => {
+                let section: llm::Section = self.settings()?;
+                Hosted::new(section.build(self.key, toolsets).map_err(locate)?)
+            }
+            #[cfg(feature = "mcp")]
+            Kind::Mcp => return Ok(None),
+        }))
+    }
+
+    fn toolset(&self) -> Result<Option<Toolset>, Error> {
+        Ok(match self.kind {
+            Kind::A2a => Some(self.remote()?.into()),
+            #[cfg(feature = "mcp")]
+            Kind::Mcp => {
+                // It has no card, so a card's fields are unknown keys here.
+                let section: super::mcp::Section = self.part(|key| key != "kind", &["kind"])?;
+                let server = section.build(self.key, self.source);
+                Some(server.map_err(|flaw| self.source.locate(flaw))?.into())
+            }
+            _ => None,
+        })
+    }
+
+    fn remote(&self) -> Result<Remote, Error> {
+        remote::read(self.source, self.key, self.settings()?)
+    }
+
+    fn read(&self, toolsets: &Toolsets) -> Result<Option<Hosted>, Error> {
+        let Some(mut agent) = self.agent(toolsets)? else { return Ok(None) };
         let fields: card::Section = self.part(|key| card::Section::KEYS.contains(&key), &[])?;
         let own = AgentCard { name: self.key.into(), ..AgentCard::clone(&agent.card) };
         agent.card = fields.over(own).into();
         // The key, since a card's name is for show and may change while tasks are under way.
         agent.name = self.key.into();
-        Ok(agent)
+        Ok(Some(agent))
     }
 
     /// The settings that only this kind has. `T` should deny unknown fields.

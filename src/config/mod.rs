@@ -6,6 +6,9 @@
 mod agents;
 mod card;
 mod jwt;
+mod llm;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod push;
 mod remote;
 mod server;

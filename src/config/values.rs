@@ -9,6 +9,7 @@ use serde::{
         value::{MapAccessDeserializer, SeqAccessDeserializer},
     },
 };
+use url::Url;
 
 use crate::push::{AddressRange, HostPattern, SecretKey, SigningSecret};
 
@@ -51,12 +52,17 @@ macro_rules! written {
 }
 
 written! {
+    Url: web_url, r#"an http or https URL, as in "http://127.0.0.1:8081/v1""#;
     Duration: humantime::parse_duration, r#"a duration with its unit, as in "30s" or "5m""#;
     SocketAddr: str::parse, r#"an IP address and a port, as in "127.0.0.1:8080""#;
     AddressRange: str::parse, r#"a range of addresses, as in "10.2.0.0/16""#;
     HostPattern: str::parse, r#"a host with no port, as in "example.com" or "*.example.com""#;
     SecretKey: str::parse, "64 hex digits; make a key with `taskhold keygen`";
     SigningSecret: str::parse, "`whsec_` and then at least 24 bytes in base64";
+}
+
+fn web_url(text: &str) -> Result<Url, ()> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(())
 }
 
 impl<T> Parsed<T> {

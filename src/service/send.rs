@@ -232,11 +232,17 @@ fn validate(
     let modes = &card.default_input_modes;
     let accepted = modes.iter().chain(card.skills.iter().flat_map(|skill| &skill.input_modes));
     let is_refused = |media_type| !accepted.clone().any(|mode| covers(mode, media_type));
-    match request.message.parts.iter().position(|part| is_refused(part.effective_media_type())) {
-        Some(index) if !modes.is_empty() => Err(Error::ContentTypeNotSupported(format!(
-            "The media type of message.parts[{index}] is not one that this agent takes: {}",
-            modes.join(", ")
-        ))),
+    let mut parts = request.message.parts.iter().enumerate();
+    match parts.find(|(_, part)| is_refused(part.effective_media_type())) {
+        Some((index, part)) if !modes.is_empty() => {
+            let file = part.filename.as_ref().map(|name| format!(" ({name:.100})"));
+            Err(Error::ContentTypeNotSupported(format!(
+                "message.parts[{index}]{} is {:.100}, and this agent takes only {}",
+                file.unwrap_or_default(),
+                part.effective_media_type(),
+                modes.join(", ")
+            )))
+        }
         _ => Ok(()),
     }
 }

@@ -18,6 +18,7 @@ mod hosting;
 mod kill;
 mod lifecycle;
 mod listing;
+mod llm;
 mod output;
 mod persistence;
 mod push;
