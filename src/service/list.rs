@@ -31,15 +31,21 @@ impl Service {
         let after = token.as_ref().map(|token| (token.at, &token.id));
         let with_artifacts = request.include_artifacts.unwrap_or(false);
         let archive = &self.supervisor.node().archive;
-        let mut page =
-            archive.page(owner, &filter, after, page_size as usize, with_artifacts).await?;
+        let page = archive.page(owner, &filter, after, page_size as usize, with_artifacts);
+        let total = async {
+            match &token {
+                Some(token) => Ok(token.total),
+                None => {
+                    Ok(self.store().count(owner, &filter).await?.try_into().unwrap_or(i32::MAX))
+                }
+            }
+        };
+        let (mut page, total) = tokio::try_join!(page, total)?;
         page.tasks.iter_mut().for_each(|task| task.trim_history(history));
 
-        let total_size = match token {
-            Some(token) => token.total,
-            None if page.next.is_none() => page.tasks.len() as i32,
-            None => self.store().count(owner, &filter).await?.try_into().unwrap_or(i32::MAX),
-        };
+        // The count is a read of its own. A list that fits on one page must agree with its total.
+        let is_whole = token.is_none() && page.next.is_none();
+        let total_size = if is_whole { page.tasks.len() as i32 } else { total };
         let next =
             page.next.map(|(at, id)| PageToken { listing, total: total_size, at, id }.write());
         Ok(TaskPage {

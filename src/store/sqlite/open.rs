@@ -41,7 +41,8 @@ impl SqliteStore {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
-            .pragma("cache_size", "-16384")
+            // A commit that splits a page walks the whole cache, so a larger one is slower.
+            .pragma("cache_size", "-4096")
             .pragma("wal_autocheckpoint", "4096")
             .pragma("journal_size_limit", "67108864")
             .connect()
