@@ -1,24 +1,20 @@
 //! `taskhold check`: says what a server would serve, and to whom.
 
-use std::{
-    collections::BTreeSet,
-    error::Error,
-    io::{Write, stdout},
-};
+use std::collections::BTreeSet;
 
-use super::Settings;
+use super::{Settings, failure::Result, screen::Screen};
 use crate::{Builder, Tenant};
 
-pub fn run(settings: Settings) -> Result<(), Box<dyn Error>> {
+pub fn run(settings: Settings, screen: &mut Screen) -> Result {
     let server = settings.load()?;
     for doubt in server.doubts() {
-        eprintln!("warning: {doubt}");
+        screen.warn(&doubt.to_string());
     }
-    let mut out = stdout().lock();
     for (id, tenant) in &server.tenants {
-        writeln!(out, "{id}: agent {}, for {}", tenant.agent.name, callers(&server, tenant))?;
+        let (agent, callers) = (&tenant.agent.name, callers(&server, tenant));
+        screen.lines(&format!("{id}: agent {agent}, for {callers}"))?;
     }
-    Ok(writeln!(out, "The configuration is valid.")?)
+    Ok(screen.lines("The configuration is valid.")?)
 }
 
 fn callers(server: &Builder, tenant: &Tenant) -> String {

@@ -1,18 +1,35 @@
 //! The `taskhold` command.
+//!
+//! The commands that call an agent are written on [`client`](crate::client). Every command prints
+//! through one `Screen`, and every failure becomes a message and an exit status in one place.
 
+mod card;
 mod check;
-mod keygen;
-mod serve;
+mod compose;
+mod failure;
+mod follower;
+mod init;
+mod screen;
+mod send;
 mod settings;
+mod target;
+mod tasks;
+mod text;
+mod transcript;
 
-use std::{error::Error, io::IsTerminal, process::ExitCode};
+use std::{io::IsTerminal, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{
+    CommandFactory, Parser, Subcommand,
+    builder::{NonEmptyStringValueParser, TypedValueParser},
+};
+use clap_complete::Shell;
 use tracing_subscriber::EnvFilter;
 
-use self::settings::Settings;
+use self::{failure::Result, screen::Screen, settings::Settings};
+use crate::push::SecretKey;
 
-/// What is logged unless `TASKHOLD_LOG` says otherwise. rmcp logs URLs, which may hold a key.
+/// What a server logs unless `TASKHOLD_LOG` says otherwise. rmcp logs URLs, which may hold a key.
 const LOG: &str = "info,rmcp=off";
 
 /// A durable runtime for agents that speak A2A.
@@ -25,41 +42,69 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Writes a first taskhold.toml
+    Init(init::Init),
     /// Runs a server until SIGTERM or Ctrl-C
     Serve(Settings),
+    /// Sends a message to any A2A agent, and prints the reply as it comes
+    Send(send::Send),
+    /// Lists, reads, follows and cancels an agent's tasks
+    Tasks(tasks::Tasks),
+    /// Shows an agent's card
+    Card(card::Card),
     /// Checks the configuration as `serve` would, without opening the database or a port
     Check(Settings),
     /// Prints a random key: for a caller, for the admin, or for TASKHOLD_SECRET_KEY
     Keygen,
+    /// Prints a completion script for a shell
+    Completions { shell: Shell },
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("TASKHOLD_LOG").unwrap_or_else(|_| LOG.into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
-    match run(command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
+    // Only a server has a log. The other commands say what matters in their own words.
+    start_log(if matches!(command, Command::Serve(_)) { LOG } else { "off" });
+
+    let mut screen = Screen::default();
+    let runtime = tokio::runtime::Runtime::new().expect("the system should give us threads");
+    let result = runtime.block_on(command.run(&mut screen));
+    // Whatever still blocks a thread, after a drain or at a prompt, must not hold up the exit.
+    runtime.shutdown_background();
+    result.map_or_else(|failure| failure.report(&mut screen), |()| ExitCode::SUCCESS)
+}
+
+impl Command {
+    async fn run(self, screen: &mut Screen) -> Result {
+        match self {
+            Self::Init(init) => init.run(screen),
+            Self::Serve(settings) => Ok(settings.load()?.run().await?),
+            Self::Send(send) => send.run(screen).await.map_err(|it| send.target.advise(it)),
+            Self::Tasks(tasks) => tasks.run(screen).await.map_err(|it| tasks.target.advise(it)),
+            Self::Card(mut card) => card.run(screen).await.map_err(|it| card.target.advise(it)),
+            Self::Check(settings) => check::run(settings, screen),
+            Self::Keygen => Ok(screen.lines(&SecretKey::generate().to_hex())?),
+            Self::Completions { shell } => Ok(screen.lines(&completions(shell))?),
         }
     }
 }
 
-fn run(command: Command) -> Result<(), Box<dyn Error>> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(async {
-        match command {
-            Command::Serve(settings) => serve::run(settings).await,
-            Command::Check(settings) => check::run(settings),
-            Command::Keygen => keygen::run(),
-        }
-    });
-    // The drain has had its time. Whatever still blocks a thread must not hold up the exit.
-    runtime.shutdown_background();
-    result
+fn start_log(level: &str) {
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_env("TASKHOLD_LOG").unwrap_or_else(|_| level.into()))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+}
+
+fn completions(shell: Shell) -> String {
+    // Into memory, since the generator panics at a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "taskhold", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
+
+/// Reads an id. An empty one, from a shell variable that is not set, would pass for none at all.
+fn id<T: From<String> + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
+    NonEmptyStringValueParser::new().map(T::from)
 }

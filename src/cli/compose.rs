@@ -1,0 +1,71 @@
+//! The parts of a message, from the command line: text, files and data.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use indicatif::HumanBytes;
+use serde_json::Value;
+
+use super::failure::{Failure, Result};
+use crate::Part;
+
+/// More than a server is likely to take. It keeps a wrong path from filling the memory.
+const MAX_BYTES: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+pub struct Contents {
+    /// What to say, or - to read it from standard input
+    text: Option<String>,
+
+    /// Attach a file; may be repeated
+    #[arg(long = "file", short, value_name = "PATH")]
+    files: Vec<PathBuf>,
+
+    /// Attach structured data; may be repeated
+    #[arg(long, value_name = "JSON", value_parser = |json: &str| json.parse::<Value>())]
+    data: Vec<Value>,
+}
+
+impl Contents {
+    pub fn parts(&self) -> Result<Vec<Part>> {
+        let text = self.text.iter().map(|text| match text.as_str() {
+            "-" => piped_text().map_err(|error| unreadable("standard input", &error)),
+            text => Ok(Part::text(text)),
+        });
+        let files = (self.files.iter())
+            .map(|path| attach(path).map_err(|error| unreadable(path.display(), &error)));
+        text.chain(files).chain(self.data.iter().cloned().map(Part::data).map(Ok)).collect()
+    }
+}
+
+fn piped_text() -> io::Result<Part> {
+    let text = String::from_utf8(read(io::stdin())?)
+        .map_err(|_| io::Error::other("it is not UTF-8 text; attach it with --file"))?;
+    Ok(Part::text(text.strip_suffix('\n').unwrap_or(&text)))
+}
+
+fn attach(path: &Path) -> io::Result<Part> {
+    let bytes = read(File::open(path)?)?;
+    let is_text = || str::from_utf8(&bytes).is_ok_and(|text| !text.contains('\0'));
+    let media_type = (mime_guess::from_path(path).first_raw())
+        .unwrap_or_else(|| if is_text() { "text/plain" } else { "application/octet-stream" });
+    // The name alone: the folders above it are none of the agent's business.
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    Ok(Part::raw(bytes).file(name, media_type))
+}
+
+fn read(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
+        return Err(io::Error::other(format!("it is larger than {}", HumanBytes(MAX_BYTES))));
+    }
+    Ok(bytes)
+}
+
+fn unreadable(what: impl std::fmt::Display, error: &io::Error) -> Failure {
+    Failure::input(format!("Cannot read {what}: {error}"))
+}

@@ -1,0 +1,71 @@
+//! How a command fails: what it says, what it suggests, and the status that it exits with.
+
+use std::{io, process::ExitCode};
+
+use super::{screen::Screen, text};
+use crate::{StartError, client, config};
+
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub cause: Cause,
+    hints: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    /// A file, a value or an agent that the command was given cannot be used.
+    #[error("{0}")]
+    Input(String),
+    #[error(transparent)]
+    Config(#[from] config::Error),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    /// Kept to one line, so that an agent cannot pass its words off as a hint of ours.
+    #[error("{}", text::one_line(&.0.to_string()))]
+    Call(#[from] client::Error),
+    #[error("Cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    /// The calls went well, and the task did not.
+    #[error("{0}")]
+    Task(String),
+    #[error("Interrupted")]
+    Interrupted,
+}
+
+impl Failure {
+    pub fn input(problem: impl Into<String>) -> Self {
+        Cause::Input(problem.into()).into()
+    }
+
+    /// Adds what to do next, if there is something.
+    pub fn hint(mut self, hint: impl Into<Option<String>>) -> Self {
+        self.hints.extend(hint.into());
+        self
+    }
+
+    pub fn report(self, screen: &mut Screen) -> ExitCode {
+        let status = match &self.cause {
+            // A reader such as `head` has all that it wants.
+            Cause::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
+            }
+            Cause::Task(_) => 3,
+            Cause::Interrupted => 130,
+            _ => 1,
+        };
+        match self.cause {
+            Cause::Interrupted => screen.note(""),
+            cause => screen.error(&cause.to_string()),
+        }
+        self.hints.iter().for_each(|hint| screen.note(hint));
+        status.into()
+    }
+}
+
+impl<T: Into<Cause>> From<T> for Failure {
+    fn from(cause: T) -> Self {
+        Self { cause: cause.into(), hints: Vec::new() }
+    }
+}

@@ -1,0 +1,141 @@
+//! Everything that the commands print goes through here, and is made harmless on the way.
+//!
+//! Results go to standard output. Progress, questions, hints and errors go to standard error.
+
+use std::io::{self, IsTerminal, Write};
+
+use comfy_table::{ContentArrangement, Table, presets};
+use console::{Style, Term};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use super::text;
+
+#[derive(Default)]
+pub struct Screen {
+    /// Whether standard output has a line that is not ended yet.
+    line_is_open: bool,
+    /// Whether the cursor is still on that line, where nothing else may be drawn.
+    cursor_is_on_it: bool,
+    spinner: Option<ProgressBar>,
+}
+
+impl Screen {
+    /// Prints a piece of streamed text at once.
+    pub fn write(&mut self, text: &str) -> io::Result<()> {
+        self.write_trusted(&text::harmless(text))
+    }
+
+    pub fn end_line(&mut self) -> io::Result<()> {
+        self.write_trusted(if self.line_is_open { "\n" } else { "" })
+    }
+
+    /// Prints text on lines of its own.
+    pub fn lines(&mut self, text: &str) -> io::Result<()> {
+        self.end_line()?;
+        self.write(text)?;
+        self.end_line()
+    }
+
+    pub fn title(&mut self, title: &str) -> io::Result<()> {
+        self.write_trusted(&format!("{}\n", Style::new().bold().apply_to(text::one_line(title))))
+    }
+
+    /// A blank line, and a title.
+    pub fn section(&mut self, title: &str) -> io::Result<()> {
+        self.write_trusted("\n")?;
+        self.title(title)
+    }
+
+    /// Prints each label beside its value, and leaves out those with none.
+    pub fn fields<'a>(
+        &mut self,
+        fields: impl IntoIterator<Item = (&'a str, String)>,
+    ) -> io::Result<()> {
+        let rows = fields.into_iter().filter(|(_, value)| !value.is_empty());
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+        table.add_rows(rows.map(|(label, value)| [text::one_line(label), text::harmless(&value)]));
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+        self.lines(&table.trim_fmt())
+    }
+
+    /// Prints a value on one line, or indented if a person is looking.
+    pub fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
+        let json = match io::stdout().is_terminal() {
+            true => serde_json::to_string_pretty(value)?,
+            false => serde_json::to_string(value)?,
+        };
+        self.lines(&text::harmless_json(&json))
+    }
+
+    pub fn note(&mut self, note: &str) {
+        self.aside(&format!("{}\n", styled(Style::new().dim(), note)));
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        let label = styled(Style::new().yellow().bold(), "warning:");
+        self.aside(&format!("{label} {}\n", text::harmless(warning)));
+    }
+
+    pub fn error(&mut self, error: &str) {
+        let label = styled(Style::new().red().bold(), "error:");
+        self.aside(&format!("{label} {}\n", text::harmless(error.trim_end())));
+    }
+
+    pub fn question(&mut self, question: &str) {
+        self.aside(&format!("{}\n", styled(Style::new().bold(), question.trim_end())));
+    }
+
+    pub fn prompt(&mut self) {
+        self.aside(&styled(Style::new().cyan().bold(), "> "));
+    }
+
+    /// Turns the spinner, which only a terminal shows, and which the next output clears.
+    pub fn spin(&mut self, label: &str, since: std::time::Instant) {
+        if self.cursor_is_on_it {
+            return;
+        }
+        let spinner = self.spinner.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
+            let style = style.expect("the template is valid");
+            ProgressBar::new_spinner().with_style(style).with_elapsed(since.elapsed())
+        });
+        spinner.set_message(text::one_line(label));
+        spinner.tick();
+    }
+
+    /// The width of the terminal that shows standard output, if one does.
+    pub fn width(&self) -> Option<usize> {
+        Term::stdout().size_checked().map(|(_, columns)| columns.into())
+    }
+
+    fn write_trusted(&mut self, text: &str) -> io::Result<()> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.clear_spinner();
+        self.line_is_open = !text.ends_with('\n');
+        self.cursor_is_on_it = self.line_is_open;
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text.as_bytes())?;
+        stdout.flush()
+    }
+
+    fn aside(&mut self, text: &str) {
+        self.clear_spinner();
+        let new_line = if std::mem::take(&mut self.cursor_is_on_it) { "\n" } else { "" };
+        // If this fails there is nowhere left to say so, and the result may still have a reader.
+        _ = write!(io::stderr(), "{new_line}{text}");
+    }
+
+    fn clear_spinner(&mut self) {
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+}
+
+fn styled(style: Style, text: &str) -> String {
+    style.for_stderr().apply_to(text::harmless(text)).to_string()
+}

@@ -1,0 +1,154 @@
+//! Which agent a client command calls, and which credentials may go to it.
+
+use std::env;
+
+use url::Url;
+
+use super::{
+    failure::{Cause, Failure, Result},
+    text::quoted,
+};
+use crate::client::{self, Binding, Client, Reason};
+
+/// Where `taskhold serve` listens unless it is told otherwise.
+const LOCAL_SERVER: &str = "http://127.0.0.1:8080";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// The agent's URL, or its card's [default: TASKHOLD_URL, or local]
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+
+    /// The tenant to call
+    #[arg(long, global = true)]
+    tenant: Option<String>,
+
+    /// A bearer token [default: TASKHOLD_TOKEN, for TASKHOLD_URL only]
+    #[arg(long, global = true)]
+    token: Option<String>,
+
+    /// Another header to send; may be repeated
+    #[arg(long = "header", short = 'H', global = true, value_name = "NAME: VALUE")]
+    headers: Vec<String>,
+
+    /// A binding other than the card's first
+    #[arg(long, global = true)]
+    binding: Option<BindingName>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum BindingName {
+    Jsonrpc,
+    Rest,
+}
+
+impl Target {
+    pub async fn connect(&self) -> Result<Client> {
+        Ok(self.builder()?.connect().await?)
+    }
+
+    pub fn builder(&self) -> Result<client::Builder> {
+        let home = Home::from_env();
+        let url = self.url.as_deref().unwrap_or(&home.url);
+        let mut client = Client::builder(url);
+        let mut token = self.token.as_deref().or(home.token_for(url));
+        for header in &self.headers {
+            // Checked here because clap would quote the header, secret and all.
+            let malformed = || Failure::input("A --header must have the form `NAME: VALUE`");
+            let (name, value) = header.split_once(':').ok_or_else(malformed)?;
+            token = token.filter(|_| !name.eq_ignore_ascii_case("authorization"));
+            client = client.header(name, value.trim());
+        }
+        if let Some(token) = token {
+            client = client.header("Authorization", format!("Bearer {token}"));
+        }
+        if let Some(tenant) = &self.tenant {
+            client = client.tenant(tenant);
+        }
+        Ok(match self.binding {
+            Some(BindingName::Jsonrpc) => client.binding(Binding::JsonRpc),
+            Some(BindingName::Rest) => client.binding(Binding::Rest),
+            None => client,
+        })
+    }
+
+    /// A command line that calls the same agent. It leaves out whatever may be a secret.
+    pub fn command(&self, words: &[&str]) -> String {
+        let url = (self.url.as_deref().and_then(|url| Url::parse(url).ok()))
+            .map(|url| url.origin().ascii_serialization() + url.path().trim_end_matches('/'));
+        let flags = [("--url", &url), ("--tenant", &self.tenant)];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?]));
+        let words: Vec<_> = words.iter().copied().chain(flags.flatten()).map(quoted).collect();
+        format!("taskhold {}", words.join(" "))
+    }
+
+    /// Adds a hint to a failure that a flag or a variable may mend.
+    pub fn advise(&self, failure: Failure) -> Failure {
+        let Cause::Call(error) = &failure.cause else { return failure };
+        let home = Home::from_env();
+        let is_withheld = home.token.is_some()
+            && self.url.as_deref().is_some_and(|url| home.token_for(url).is_none());
+        let hint = match (error, error.reason()) {
+            (client::Error::Unreachable { origin, .. }, _) if origin == LOCAL_SERVER => {
+                "Start a server with `taskhold serve`, or name another with --url."
+            }
+            (_, Some(Reason::Unauthenticated)) if self.token.is_none() && is_withheld => {
+                "TASKHOLD_TOKEN goes only to the origin of TASKHOLD_URL. Pass --token for this one."
+            }
+            (_, Some(Reason::Unauthenticated)) if self.token.is_none() && home.token.is_none() => {
+                "Pass a key with --token, or set TASKHOLD_URL and TASKHOLD_TOKEN."
+            }
+            (_, Some(Reason::MethodNotFound)) => "This agent does not offer that operation.",
+            _ => return failure,
+        };
+        failure.hint(hint.to_owned())
+    }
+}
+
+/// The server that the environment names, and the token that is meant for it.
+struct Home {
+    url: String,
+    token: Option<String>,
+}
+
+impl Home {
+    fn from_env() -> Self {
+        let read = |name| {
+            let value = env::var_os(name).filter(|value| !value.is_empty())?;
+            Some(value.to_string_lossy().into_owned())
+        };
+        let url = read("TASKHOLD_URL").unwrap_or_else(|| LOCAL_SERVER.into());
+        Self { url, token: read("TASKHOLD_TOKEN") }
+    }
+
+    /// A token in the environment outlives the memory of it, so a mere `--url` must not send it.
+    fn token_for(&self, url: &str) -> Option<&str> {
+        let origin = |url| Url::parse(url).ok().map(|url| url.origin());
+        self.token
+            .as_deref()
+            .filter(|_| origin(url).is_some_and(|it| Some(it) == origin(&self.url)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_environments_token_is_for_one_scheme_host_and_port() {
+        let home = Home { url: "https://home.example/acme".into(), token: Some("key".into()) };
+        for same in ["https://home.example", "https://HOME.example:443/other"] {
+            assert_eq!(home.token_for(same), Some("key"), "{same}");
+        }
+        for other in [
+            "http://home.example",
+            "https://home.example:8443",
+            "https://home.example.other.example",
+            "https://home.example@other.example",
+            "home.example",
+        ] {
+            assert_eq!(home.token_for(other), None, "{other}");
+        }
+    }
+}

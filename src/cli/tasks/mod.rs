@@ -1,0 +1,67 @@
+//! `taskhold tasks`.
+
+mod get;
+mod list;
+mod watch;
+
+use super::{failure::Result, screen::Screen, target::Target, text};
+use crate::model::TaskId;
+
+#[derive(clap::Args)]
+pub struct Tasks {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Lists your tasks, the latest to change first
+    List(list::List),
+    /// Shows a task: its state, its messages and its artifacts
+    Get {
+        #[command(flatten)]
+        task: Which,
+        /// Show only the last N messages
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+        history: Option<i32>,
+    },
+    /// Prints a task's output so far, and then as it comes, until the task ends
+    Watch(Which),
+    /// Cancels a task
+    Cancel(Which),
+}
+
+#[derive(clap::Args)]
+struct Which {
+    /// The task's id
+    #[arg(value_parser = super::id::<TaskId>())]
+    id: TaskId,
+}
+
+impl Tasks {
+    pub async fn run(&self, screen: &mut Screen) -> Result {
+        match &self.command {
+            Command::List(list) => list.run(self, screen).await,
+            Command::Get { task, history } => self.get(&task.id, *history, screen).await,
+            Command::Watch(task) => self.watch(&task.id, screen).await,
+            Command::Cancel(task) => self.cancel(&task.id, screen).await,
+        }
+    }
+
+    async fn cancel(&self, id: &TaskId, screen: &mut Screen) -> Result {
+        let task = self.target.connect().await?.cancel(id).await?;
+        if self.json {
+            return Ok(screen.json(&task)?);
+        }
+        // Some agents take a while to stop, so this says what is rather than what was asked for.
+        let (id, state) = (text::one_line(&task.id), text::state(task.status.state));
+        Ok(screen.lines(&format!("{id} is {state}"))?)
+    }
+}
