@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use serde_json::Value;
 use url::Url;
 
 use super::{
@@ -10,6 +11,7 @@ use super::{
     http::{Header, Http},
     link::{Link, Pace},
 };
+use crate::AgentCard;
 
 /// The settings of a [`Client`]. Nothing is sent until [`connect`](Self::connect).
 #[derive(Clone)]
@@ -131,6 +133,15 @@ impl Builder {
         let streams = found.card.capabilities.streaming == Some(true);
         let link = Link::new(http, endpoint, self.pace, streams);
         Ok(Client { link: Arc::new(link), card: Arc::new(found) })
+    }
+
+    /// Only fetches the card, which works for an agent that this client cannot call too. Gives what
+    /// [`Client::card`] and [`Client::card_json`] would.
+    pub async fn fetch_card(self) -> Result<(AgentCard, Value)> {
+        let (url, trusted) = self.urls()?;
+        let http = Http::new(&url, &trusted, self.headers, self.max_reply_bytes);
+        let found = card::find(&http, &url, &self.wanted, self.pace.timeout).await?;
+        Ok((found.card, found.json))
     }
 
     fn urls(&self) -> Result<(Url, Vec<Url>)> {

@@ -7,6 +7,7 @@ mod agent;
 mod auth;
 mod bad_input;
 mod cards;
+mod cli;
 mod client;
 #[cfg(feature = "postgres")]
 mod cluster;
