@@ -38,6 +38,7 @@ mod config;
 pub mod model;
 mod outbound;
 pub mod push;
+mod redact;
 mod server;
 mod service;
 mod signature;

@@ -4,7 +4,6 @@ mod demo;
 mod llm;
 #[cfg(feature = "mcp")]
 mod mcp;
-mod redact;
 mod remote;
 
 pub use demo::Demo;

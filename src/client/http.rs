@@ -7,16 +7,21 @@ use reqwest::{
     Method, Response, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION},
 };
+use serde_json::Value;
 use url::{Origin, Url};
 
 use super::{Error, Result, Version};
-use crate::outbound;
+use crate::{
+    model::limits::Census,
+    outbound,
+    redact::{self, Secrets},
+};
 
 const MOST_REDIRECTS: usize = 5;
+/// A task gathers the parts of many requests, so a reply may have this many times their JSON values.
+const REQUESTS_IN_A_REPLY: usize = 5;
 /// The most characters of the other side's text that an error repeats.
 const LONGEST_QUOTE: usize = 500;
-/// A header's value that is shorter than this would be found in ordinary words.
-const SHORTEST_SECRET: usize = 6;
 
 #[derive(Clone)]
 pub struct Header {
@@ -58,6 +63,7 @@ pub struct Http {
     client: reqwest::Client,
     trusted: Vec<Origin>,
     headers: Vec<Header>,
+    home: Url,
     pub limit: usize,
 }
 
@@ -65,7 +71,7 @@ impl Http {
     /// `headers` go to the origins of `home` and of `trusted`.
     pub fn new(home: &Url, trusted: &[Url], headers: Vec<Header>, limit: usize) -> Self {
         let trusted = trusted.iter().chain([home]).map(Url::origin).collect();
-        Self { client: outbound::client(home), trusted, headers, limit }
+        Self { client: outbound::client(home), trusted, headers, home: home.clone(), limit }
     }
 
     /// Sends a request, and returns once the head of its reply is in.
@@ -149,15 +155,43 @@ impl Http {
 
     /// Makes the other side's text fit for an error. Some servers repeat the key that they refuse.
     pub fn quote(&self, text: &str) -> String {
-        let values = self.headers.iter().filter_map(|header| (header.value)().ok());
-        let hidden = values.fold(text.to_owned(), |text, value| {
-            // The last word, so as to find a token without the `Bearer` before it.
-            match value.split_whitespace().next_back() {
-                Some(secret) if secret.len() >= SHORTEST_SECRET => text.replace(secret, "[hidden]"),
-                _ => text,
-            }
-        });
+        let hidden = self.secrets().hide(text);
         hidden.chars().take(LONGEST_QUOTE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    }
+
+    /// Parses a reply or an event. A task's messages may repeat a key too, and they get stored.
+    pub fn parse(&self, json: &[u8]) -> Result<Value, String> {
+        if !Census::of_text(json).is_within(REQUESTS_IN_A_REPLY) {
+            return Err("it has too many JSON values".into());
+        }
+        let mut value = serde_json::from_slice(json).map_err(|e| format!("it is not JSON: {e}"))?;
+        hide_in_messages(&mut value, &self.secrets(), false);
+        Ok(value)
+    }
+
+    fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        secrets.add_url(&self.home);
+        self.headers.iter().flat_map(|header| (header.value)()).for_each(|it| secrets.add(&it));
+        secrets
+    }
+}
+
+fn hide_in_messages(value: &mut Value, secrets: &Secrets, inside: bool) {
+    match value {
+        Value::Array(items) => {
+            items.iter_mut().for_each(|it| hide_in_messages(it, secrets, inside))
+        }
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                match (key.as_str(), field) {
+                    ("text", Value::String(text)) if inside => *text = secrets.hide(text),
+                    ("status" | "history", field) => hide_in_messages(field, secrets, true),
+                    (_, field) => hide_in_messages(field, secrets, inside),
+                }
+            }
+        }
+        _ => {}
     }
 }
 
@@ -172,9 +206,7 @@ pub async fn within<T>(
 }
 
 pub fn failure(url: &Url, error: reqwest::Error) -> Error {
-    let (origin, error) = (origin(url), error.without_url());
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+    let (origin, cause) = (origin(url), redact::cause(&error));
     if error.is_connect() {
         Error::Unreachable { origin, cause }
     } else {

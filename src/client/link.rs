@@ -96,19 +96,22 @@ impl Link {
     where
         F: Future<Output = Result<T>>,
     {
-        let (mut retry, mut in_doubt) = (Retry::new(BRIEFLY), false);
+        let (mut retry, mut doubt) = (Retry::new(BRIEFLY), None);
         loop {
             let error = match attempt().await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            if error.may_have_arrived() && !in_doubt {
+            if error.may_have_arrived() && doubt.is_none() {
                 if !self.pace.resend {
                     return Err(error);
                 }
-                (retry, in_doubt) = (Retry::new(self.pace.reconnect_for), true);
+                (retry, doubt) = (Retry::new(self.pace.reconnect_for), Some(error.clone()));
             }
-            retry.after(error).await?;
+            if let Err(last) = retry.after(error).await {
+                // That a later attempt did not get through says nothing of the one in doubt.
+                return Err(doubt.filter(|_| last.is_transient()).unwrap_or(last));
+            }
         }
     }
 
@@ -158,8 +161,10 @@ impl Link {
         let link = self.clone();
         let frames = sse::events(response, self.http.limit, self.pace.timeout).map(move |event| {
             let event = event?;
-            let json = serde_json::from_str(&event.data)
-                .map_err(|error| link.malformed(&format!("an event is not JSON: {error}")))?;
+            let json = link
+                .http
+                .parse(event.data.as_bytes())
+                .map_err(|problem| link.malformed(&problem))?;
             let id = Some(event.id).filter(|id| !id.is_empty());
             Ok(Frame { id, item: link.item(link.unwrap(json)?)? })
         });
@@ -201,12 +206,12 @@ pub async fn json(http: &Http, response: Response) -> Result<Value> {
         .and_then(|value| value.to_str().ok()?.parse().ok())
         .map(Duration::from_secs);
     let body = http.read(response).await?;
-    let json = if body.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&body) };
+    let json = if body.is_empty() { Ok(Value::Null) } else { http.parse(&body) };
     if !status.is_success() {
         let refusal = refusal(http, &url, status, &json.unwrap_or_default());
         return Err(Error::Refused(Refusal { retry_after, ..refusal }));
     }
-    json.map_err(|error| http.malformed(&url, &format!("it is not JSON: {error}")))
+    json.map_err(|problem| http.malformed(&url, &problem))
 }
 
 fn refusal(http: &Http, url: &Url, status: StatusCode, body: &Value) -> Refusal {

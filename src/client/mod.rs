@@ -113,6 +113,22 @@ impl Client {
         self.link.call(Call::Get(&request.into()), read::task).await
     }
 
+    /// Whether a task still waits on the question that `shown` has. An answer goes to whichever
+    /// question is open, so check this after a person has taken their time over one.
+    pub async fn still_asks(&self, shown: &Task) -> Result<bool> {
+        let now = match self.get(&shown.id).await {
+            Err(error)
+                if matches!(error.reason(), Some(Reason::MethodNotFound | Reason::Unsupported)) =>
+            {
+                return Ok(true);
+            }
+            now => now?,
+        };
+        let questions = now.status.message.as_ref().zip(shown.status.message.as_ref());
+        Ok(now.status.state == shown.status.state
+            && questions.is_none_or(|(a, b)| a.message_id == b.message_id && a.parts == b.parts))
+    }
+
     /// Reads one page of the caller's tasks.
     pub async fn list(&self, request: ListTasks) -> Result<TaskPage> {
         self.link.call(Call::List(&request), read::tasks).await

@@ -172,7 +172,7 @@ fn mend_artifact(artifact: &mut Object, index: usize) {
 
 fn mend_parts(holder: &mut Object) {
     let parts = holder.entry("parts").or_insert(json!([]));
-    for part in parts.as_array_mut().into_iter().flatten() {
+    for part in parts.as_array_mut().into_iter().flatten().filter(|part| part.is_object()) {
         let is_older = ["kind", "type", "file"].into_iter().any(|key| !part[key].is_null());
         let older = is_older.then(|| read_parts(json!([part])).ok()?.pop()).flatten();
         // A part of a kind that we do not know is still worth handing on.

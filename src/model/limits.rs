@@ -94,17 +94,22 @@ impl Census {
         census
     }
 
-    pub fn check_text(json: &str) -> Result<(), Error> {
+    /// Passes over text that is too short to reach any limit.
+    pub fn of_text(json: &[u8]) -> Self {
         let mut census = Self::default();
-        // Text that is too short to be over a limit is not worth reading.
         if json.len() > REQUEST_OBJECTS {
-            census.count(json.as_bytes());
+            census.count(json);
         }
-        census.check()
+        census
+    }
+
+    /// Whether it has no more than this many requests may.
+    pub fn is_within(&self, requests: usize) -> bool {
+        self.values <= requests * REQUEST_VALUES && self.objects <= requests * REQUEST_OBJECTS
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.values <= REQUEST_VALUES && self.objects <= REQUEST_OBJECTS {
+        if self.is_within(1) {
             return Ok(());
         }
         let problem = format!(

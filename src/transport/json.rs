@@ -10,7 +10,7 @@ const LONGEST_PROBLEM: usize = 200;
 
 /// Reads parameters from JSON text.
 pub fn parse<'de, T: Deserialize<'de>>(text: &'de str) -> Result<T, Error> {
-    Census::check_text(text)?;
+    Census::of_text(text.as_bytes()).check()?;
     // Tracking the path slows every request down, so only a second try does it.
     serde_json::from_str(text).or_else(|_| convert(&mut serde_json::Deserializer::from_str(text)))
 }

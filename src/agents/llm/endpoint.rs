@@ -28,8 +28,8 @@ use super::{
 };
 use crate::{
     agent::{Error, Result},
-    agents::redact::{Secrets, cause},
     outbound,
+    redact::{Secrets, cause},
 };
 
 /// The most that one reply may send. A stream wraps each token in some 300 bytes of JSON.

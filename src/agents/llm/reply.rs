@@ -63,7 +63,8 @@ impl Usage {
 pub struct Update {
     choices: Option<Vec<Choice>>,
     pub error: Option<Value>,
-    usage: Option<Usage>,
+    /// Read apart, so that odd counts do not cost the answer.
+    usage: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -109,7 +110,7 @@ pub struct Draft {
 impl Draft {
     /// Folds in an update, and returns the text that it adds.
     pub fn absorb(&mut self, update: Update) -> Result<String> {
-        self.usage = update.usage.or(self.usage);
+        self.usage = update.usage.and_then(|it| serde_json::from_value(it).ok()).or(self.usage);
         let mut choices = update.choices.into_iter().flatten();
         let Some(choice) = choices.find(|choice| choice.index.unwrap_or(0) == 0) else {
             return Ok(String::new());
@@ -117,7 +118,10 @@ impl Draft {
         self.has_choice = true;
         match choice.finish_reason.as_deref() {
             None | Some("") => {}
-            Some("length") => self.finish = Some(Finish::Length),
+            Some("length" | "model_length" | "max_tokens") => self.finish = Some(Finish::Length),
+            Some("abort" | "error" | "insufficient_system_resource") => {
+                return Err(Error::transient("The model endpoint gave up on its reply."));
+            }
             Some("content_filter") => {
                 return Err(Error::fail("The model endpoint's content filter stopped the reply."));
             }
@@ -227,5 +231,24 @@ mod tests {
             (None, "", "", json!("}")),
         ];
         assert_eq!(calls(&deltas), [r#"add {"a":1}"#, "add {}"]);
+    }
+}
+
+#[cfg(test)]
+mod endings {
+    use serde_json::json;
+
+    use super::*;
+
+    fn absorb(reason: &str, usage: Value) -> Result<String> {
+        let choice = json!({ "delta": { "content": "1" }, "finish_reason": reason });
+        Draft::default()
+            .absorb(serde_json::from_value(json!({ "choices": [choice], "usage": usage }))?)
+    }
+
+    #[test]
+    fn an_aborted_reply_is_no_answer_but_one_with_odd_counts_is() {
+        assert!(absorb("abort", Value::Null).is_err());
+        assert_eq!(absorb("stop", json!({ "completion_tokens": null })).unwrap(), "1");
     }
 }

@@ -16,7 +16,7 @@ use tokio::process::Command;
 use url::Url;
 
 use super::fault::Fault;
-use crate::{agents::redact::Secrets, outbound};
+use crate::{outbound, redact::Secrets};
 
 /// The largest message that a server may send.
 const MESSAGE_BYTES: usize = 4 << 20;

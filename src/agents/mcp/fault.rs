@@ -8,7 +8,7 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
-use crate::agents::redact::cause;
+use crate::redact::cause;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {

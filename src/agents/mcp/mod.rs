@@ -164,7 +164,9 @@ impl Mcp {
         let session = self.session().await?;
         let call = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments.clone());
         match self.request(&session, session.call_tool(call)).await {
-            Ok(result) if result.is_error == Some(true) => Err(Error::fail(output::text(result))),
+            Ok(result) if result.is_error == Some(true) => {
+                Err(Error::fail(self.connection.secrets.hide(&output::text(result))))
+            }
             Ok(result) => Ok(output::text(result)),
             Err(fault @ Fault::Refused(_)) => Err(Error::fail(self.blame("refused", &fault))),
             Err(fault) => {

@@ -7,11 +7,16 @@
 //! | `follow` | the task once it has settled | follows it again |
 //! | `answer` | nothing | follows the task, which asks again if the answer was lost |
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use futures_util::TryStreamExt;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::oneshot,
+    task::JoinHandle,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     Remote,
@@ -31,6 +36,22 @@ const SEND: &str = "send";
 /// A cancel hook has five minutes.
 const CANCEL_PATIENCE: Duration = Duration::from_mins(4);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
+const IN_DOUBT: &str = "Its outcome is unknown: it may have taken effect.";
+/// How long a cancel waits for the reply to a send that it interrupted.
+const REPLY_PATIENCE: Duration = Duration::from_secs(5);
+
+type Sending = JoinHandle<Result<(), client::Result<Reply>>>;
+
+/// The sends whose step has not read their reply. Each gives it back if the step is gone.
+#[derive(Debug, Default)]
+pub struct Interrupted(Mutex<HashMap<MessageId, Sending>>);
+
+impl Interrupted {
+    async fn reply(&self, id: &MessageId) -> Option<Reply> {
+        let sending = self.0.lock().remove(id)?;
+        timeout(REPLY_PATIENCE, sending).await.ok()?.ok()?.err()?.ok()
+    }
+}
 
 /// What the `send` step saves.
 #[derive(Serialize, Deserialize)]
@@ -81,39 +102,39 @@ impl Call<'_> {
         request.configuration.return_immediately = true;
 
         let sent = |reply| Sent { id: id.clone(), reply };
-        let send = |_| async { self.told(self.send(&request, &context).await).map(sent) };
+        let send = |_| async { self.send_to_the_end(&request, &context).await.map(sent) };
         let outcome = match self.task.step(self.sending(SEND), send).await {
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
                 let recover = |_| async { self.recover(&context, &id).await.map(sent) };
-                self.task.step(self.step(SEND).retries(5), recover).await
+                self.task.step(self.step(SEND), recover).await
             }
             outcome => outcome,
         };
         Ok(outcome?.reply)
     }
 
-    async fn send(&self, request: &SendMessage, context: &ContextId) -> client::Result<Reply> {
-        let client = self.remote.connect().await?;
-        match client.send(request.clone()).await {
-            // An agent may insist on naming its conversations itself.
-            Err(client::Error::Refused(refusal))
-                if refusal.reason == Reason::InvalidParams
-                    && refusal.message.to_lowercase().contains("context") =>
-            {
-                let message = Message { context_id: None, ..request.message.clone() };
-                client.send(SendMessage { message, ..request.clone() }).await
+    /// A cancel drops the step but not the request, whose reply names the task to cancel.
+    async fn send_to_the_end(&self, request: &SendMessage, context: &ContextId) -> Result<Reply> {
+        let (id, interrupted) = (&request.message.message_id, &self.remote.interrupted);
+        let (done, reply) = oneshot::channel();
+        let (remote, request, context) = (self.remote.clone(), request.clone(), context.clone());
+        let sending =
+            tokio::spawn(async move { done.send(send(&remote, &request, &context).await) });
+        interrupted.0.lock().insert(id.clone(), sending);
+        let reply = reply.await;
+        interrupted.0.lock().remove(id);
+        reply?.map_err(|error| {
+            let failure = self.remote.failure(&error);
+            match error.may_have_arrived() {
+                true => Error::fail(format!("{failure}. {IN_DOUBT}")),
+                false => failure,
             }
-            Err(error) if error.may_have_arrived() => {
-                let found = find(&client, context, &request.message.message_id).await;
-                found.ok().flatten().map(Reply::Task).ok_or(error)
-            }
-            result => result,
-        }
+        })
     }
 
     async fn recover(&self, context: &ContextId, id: &MessageId) -> Result<Reply> {
-        let client = self.told(self.remote.connect().await)?;
-        self.told(find(&client, context, id).await)?.map(Reply::Task).ok_or_else(|| {
+        let look = || async { find(&self.remote.connect().await?, context, id).await };
+        persist(self.remote.timeout, look).await.ok().flatten().map(Reply::Task).ok_or_else(|| {
             Error::fail(format!(
                 "This server stopped while it was sending a message to {}, and cannot tell whether \
                  that arrived. It was not sent again.",
@@ -181,6 +202,10 @@ impl Call<'_> {
     async fn answer(&self, asking: &Task, answer: SendMessage) -> Result<Option<Message>> {
         self.in_time(async {
             let client = self.reconnect().await?;
+            // Our caller answered what they were shown. Following brings up any later question.
+            if !self.told(persist(self.remote.timeout, || client.still_asks(asking)).await)? {
+                return Ok(None);
+            }
             let error = match taken(&client, answer).await {
                 Ok(direct) => return Ok(direct),
                 Err(error) => error,
@@ -243,7 +268,9 @@ pub async fn cancel(remote: &Remote, task: &CanceledTask, name: &str) -> Result<
     let sent: Vec<Sent> = task.results(&format!("{name}/{SEND}"))?;
     let mut outcome = Ok(());
     for id in task.results::<MessageId>(&format!("{name}/{PREPARE}"))? {
-        let reply = sent.iter().find(|sent| sent.id == id).map(|sent| &sent.reply);
+        let late = remote.interrupted.reply(&id).await;
+        let reply =
+            sent.iter().find(|sent| sent.id == id).map(|sent| &sent.reply).or(late.as_ref());
         let attempt = || async {
             let started = match reply {
                 Some(Reply::Message(_)) => None,
@@ -259,6 +286,29 @@ pub async fn cancel(remote: &Remote, task: &CanceledTask, name: &str) -> Result<
         outcome = outcome.and(persist(CANCEL_PATIENCE, attempt).await);
     }
     outcome.map_err(|error| remote.failure(&error))
+}
+
+async fn send(
+    remote: &Remote,
+    request: &SendMessage,
+    context: &ContextId,
+) -> client::Result<Reply> {
+    let client = remote.connect().await?;
+    match client.send(request.clone()).await {
+        // An agent may insist on naming its conversations itself.
+        Err(client::Error::Refused(refusal))
+            if refusal.reason == Reason::InvalidParams
+                && refusal.message.to_lowercase().contains("context") =>
+        {
+            let message = Message { context_id: None, ..request.message.clone() };
+            client.send(SendMessage { message, ..request.clone() }).await
+        }
+        Err(error) if error.may_have_arrived() => {
+            let found = find(&client, context, &request.message.message_id).await;
+            found.ok().flatten().map(Reply::Task).ok_or(error)
+        }
+        result => result,
+    }
 }
 
 /// Sends an answer, and reads its stream until the task no longer shows the question.

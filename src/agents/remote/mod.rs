@@ -51,6 +51,7 @@ pub struct Remote {
     timeout: Duration,
     resend: bool,
     connected: Arc<Mutex<Option<(Client, Instant)>>>,
+    interrupted: Arc<call::Interrupted>,
 }
 
 impl Remote {
@@ -62,6 +63,7 @@ impl Remote {
             timeout: Duration::from_mins(5),
             resend: false,
             connected: Arc::default(),
+            interrupted: Arc::default(),
         }
     }
 

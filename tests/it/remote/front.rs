@@ -148,3 +148,55 @@ async fn a_malformed_reply_fails_the_task_with_its_cause() {
     );
     assert_eq!(status_text(&front.client().send("go").await), expected);
 }
+
+#[tokio::test]
+async fn an_answer_is_not_passed_to_a_question_that_our_caller_has_not_seen() {
+    async fn two_questions(task: TaskContext) -> Result<()> {
+        task.ask("first", "Erase one?").await?;
+        task.ask("second", "Erase all?").await.map(drop)
+    }
+    let behind = Embedded::with(two_questions).await;
+    let front = Embedded::with(remote(&behind.url())).await;
+    let ours = front.client().send("go").await;
+    let theirs = only_task(&behind).await;
+    behind.client().answer(&theirs.id, "no").await.unwrap();
+
+    assert_eq!(status_text(&front.client().answer(&ours.id, "yes").await.unwrap()), "Erase all?");
+    assert_eq!(behind.client().state(&theirs.id).await, TaskState::InputRequired);
+}
+
+#[tokio::test]
+async fn a_cancel_that_overtakes_the_first_reply_is_passed_on() {
+    let release = tokio_util::sync::CancellationToken::new();
+    let released = release.clone();
+    let peer = Peer::new(move |seen| {
+        if seen.method != "message/send" {
+            return result(task("canceled"));
+        }
+        let body = json!({ "jsonrpc": "2.0", "id": "1", "result": task("working") }).to_string();
+        let released = released.clone();
+        let late = futures_util::stream::once(async move {
+            released.cancelled().await;
+            Ok::<_, std::convert::Infallible>(body)
+        });
+        Some(axum::response::Response::new(axum::body::Body::from_stream(late)))
+    })
+    .await;
+    let front = Embedded::with(remote(&peer.url)).await;
+    let ours = front.client().start("go").await;
+    peer.until("message/send").await;
+
+    front.client().cancel(&ours.id).await.unwrap();
+    release.cancel();
+    assert_eq!(peer.until("tasks/cancel").await.params["id"], "t1");
+}
+
+#[tokio::test]
+async fn a_header_that_the_remote_agent_repeats_in_its_failure_is_hidden() {
+    let mut failed = task("failed");
+    failed["status"]["message"] = json!({ "parts": [{ "text": "refused sid=hunter2-hunter2" }] });
+    let peer = Peer::new(move |_| result(failed.clone())).await;
+    let agent = remote(&peer.url).header("Cookie", "sid=hunter2-hunter2; x=1");
+    let front = Embedded::with(agent).await;
+    assert_eq!(status_text(&front.client().send("go").await), "refused sid=[hidden]");
+}

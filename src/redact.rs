@@ -17,9 +17,12 @@ const SHORTEST_SECRET: usize = 7;
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// Each word counts apart, since a server repeats a token without its scheme.
+    /// Each word counts apart, since a server repeats a token without its scheme, and a cookie
+    /// without its name.
     pub fn add(&mut self, value: &str) {
-        let words = value.split_whitespace().filter(|word| word.len() >= SHORTEST_SECRET);
+        let words = value
+            .split([' ', '\t', '\n', '\r', ';', '='])
+            .filter(|word| word.len() >= SHORTEST_SECRET);
         self.0.extend(words.map(String::from));
     }
 
@@ -30,10 +33,14 @@ impl Secrets {
         url.query_pairs().for_each(|(_, value)| self.add(&value));
     }
 
-    /// The start of what a server said, with no secret in it.
+    /// What a server said, with no secret in it.
+    pub fn hide(&self, said: &str) -> String {
+        self.0.iter().fold(said.into(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+
+    /// The start of that.
     pub fn quote(&self, said: &str) -> String {
-        let hide = |text: String, secret: &String| text.replace(secret, "[hidden]");
-        let mut text = self.0.iter().fold(said.trim().into(), hide);
+        let mut text = self.hide(said.trim());
         text.truncate(text.floor_char_boundary(QUOTE_BYTES));
         text
     }
