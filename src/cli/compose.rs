@@ -50,12 +50,25 @@ fn piped_text() -> io::Result<Part> {
 
 fn attach(path: &Path) -> io::Result<Part> {
     let bytes = read(File::open(path)?)?;
-    let is_text = || str::from_utf8(&bytes).is_ok_and(|text| !text.contains('\0'));
-    let media_type = (mime_guess::from_path(path).first_raw())
-        .unwrap_or_else(|| if is_text() { "text/plain" } else { "application/octet-stream" });
+    let media_type = media_type(path, &bytes);
     // The name alone: the folders above it are none of the agent's business.
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     Ok(Part::raw(bytes).file(name, media_type))
+}
+
+/// The table of extensions takes much source code for something else, such as `.ts` for video.
+fn media_type(path: &Path, bytes: &[u8]) -> &'static str {
+    let is_text = str::from_utf8(bytes).is_ok_and(|text| !text.contains('\0'));
+    let suits_text = |guess: &str| {
+        let is_document =
+            guess.ends_with("json") || guess.ends_with("xml") || guess.ends_with("pdf");
+        is_document || guess.starts_with("text/") || guess.starts_with("image/")
+    };
+    match mime_guess::from_path(path).first_raw() {
+        Some(guess) if !is_text || suits_text(guess) => guess,
+        _ if is_text => "text/plain",
+        _ => "application/octet-stream",
+    }
 }
 
 fn read(source: impl Read) -> io::Result<Vec<u8>> {
@@ -68,4 +81,16 @@ fn read(source: impl Read) -> io::Result<Vec<u8>> {
 
 fn unreadable(what: impl std::fmt::Display, error: &io::Error) -> Failure {
     Failure::input(format!("Cannot read {what}: {error}"))
+}
+
+#[cfg(test)]
+mod media_types {
+    use super::*;
+
+    #[test]
+    fn source_code_is_text_whatever_else_its_extension_stands_for() {
+        let of = |name: &str, bytes: &[u8]| media_type(Path::new(name), bytes);
+        assert_eq!([of("a.ts", b"let a"), of("a.sql", b"SELECT")], ["text/plain"; 2]);
+        assert_eq!([of("a.json", b"{}"), of("a.png", b"\x89")], ["application/json", "image/png"]);
+    }
 }

@@ -101,7 +101,7 @@ impl Send {
             }
             while follower.next(&mut events).await?.is_some() {}
             follower.settle()?;
-            match self.answer(follower).await? {
+            match self.answer(client, follower).await? {
                 Some(answer) => message = answer,
                 None => break follower.task.take().map(Reply::Task),
             }
@@ -113,12 +113,20 @@ impl Send {
     }
 
     /// Puts the task's question, if it has one, to the person, if there is one.
-    async fn answer(&self, follower: &mut Follower<'_>) -> Result<Option<Message>> {
+    async fn answer(
+        &self,
+        client: &Client,
+        follower: &mut Follower<'_>,
+    ) -> Result<Option<Message>> {
         let Some(task) = &follower.task else { return Ok(None) };
         let Some(question) = question(&task.status) else { return Ok(None) };
         if self.prompts() {
             follower.screen.question(&question);
             if let Some(answer) = read_answer(follower.screen).await? {
+                if !client.still_asks(task).await? {
+                    let problem = "The task has moved on from that question, so nothing was sent";
+                    return Err(Failure::input(problem));
+                }
                 return Ok(Some(Message {
                     task_id: Some(task.id.clone()),
                     // A minimal agent has no contexts.

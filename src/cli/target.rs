@@ -32,6 +32,10 @@ pub struct Target {
     #[arg(long = "header", short = 'H', global = true, value_name = "NAME: VALUE")]
     headers: Vec<String>,
 
+    /// Another origin that may have the token and headers; may be repeated
+    #[arg(long, global = true, value_name = "ORIGIN")]
+    trust: Vec<String>,
+
     /// A binding other than the card's first
     #[arg(long, global = true)]
     binding: Option<BindingName>,
@@ -51,7 +55,7 @@ impl Target {
     pub fn builder(&self) -> Result<client::Builder> {
         let home = Home::from_env();
         let url = self.url.as_deref().unwrap_or(&home.url);
-        let mut client = Client::builder(url);
+        let mut client = self.trust.iter().fold(Client::builder(url), client::Builder::trust);
         let mut token = self.token.as_deref().or(home.token_for(url));
         for header in &self.headers {
             // Checked here because clap would quote the header, secret and all.
@@ -98,6 +102,11 @@ impl Target {
             }
             (_, Some(Reason::Unauthenticated)) if self.token.is_none() && home.token.is_none() => {
                 "Pass a key with --token, or set TASKHOLD_URL and TASKHOLD_TOKEN."
+            }
+            (_, Some(Reason::Unauthenticated))
+                if error.to_string().contains("no headers were sent") =>
+            {
+                "If that origin is the same agent's, name it with --trust."
             }
             (_, Some(Reason::MethodNotFound)) => "This agent does not offer that operation.",
             _ => return failure,

@@ -160,11 +160,12 @@ impl Http {
     }
 
     /// Parses a reply or an event. A task's messages may repeat a key too, and they get stored.
-    pub fn parse(&self, json: &[u8]) -> Result<Value, String> {
+    pub fn parse(&self, what: &str, json: &[u8]) -> Result<Value, String> {
         if !Census::of_text(json).is_within(REQUESTS_IN_A_REPLY) {
-            return Err("it has too many JSON values".into());
+            return Err(format!("{what} has too many JSON values"));
         }
-        let mut value = serde_json::from_slice(json).map_err(|e| format!("it is not JSON: {e}"))?;
+        let mut value =
+            serde_json::from_slice(json).map_err(|e| format!("{what} is not JSON: {e}"))?;
         hide_in_messages(&mut value, &self.secrets(), false);
         Ok(value)
     }

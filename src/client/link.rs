@@ -163,7 +163,7 @@ impl Link {
             let event = event?;
             let json = link
                 .http
-                .parse(event.data.as_bytes())
+                .parse("an event", event.data.as_bytes())
                 .map_err(|problem| link.malformed(&problem))?;
             let id = Some(event.id).filter(|id| !id.is_empty());
             Ok(Frame { id, item: link.item(link.unwrap(json)?)? })
@@ -206,7 +206,7 @@ pub async fn json(http: &Http, response: Response) -> Result<Value> {
         .and_then(|value| value.to_str().ok()?.parse().ok())
         .map(Duration::from_secs);
     let body = http.read(response).await?;
-    let json = if body.is_empty() { Ok(Value::Null) } else { http.parse(&body) };
+    let json = if body.is_empty() { Ok(Value::Null) } else { http.parse("it", &body) };
     if !status.is_success() {
         let refusal = refusal(http, &url, status, &json.unwrap_or_default());
         return Err(Error::Refused(Refusal { retry_after, ..refusal }));

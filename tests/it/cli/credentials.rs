@@ -71,3 +71,15 @@ async fn no_help_hint_or_error_shows_a_secret() {
         assert!(!format!("{ran:?}").contains(KEY), "{ran:?}");
     }
 }
+
+#[tokio::test]
+async fn a_token_reaches_an_origin_that_the_card_names_only_if_it_is_trusted() {
+    let tenant = taskhold::Tenant::new("default", taskhold::agents::Demo).key("me", "the-key");
+    let server = crate::support::Embedded::start(taskhold::Server::builder().tenant(tenant)).await;
+    let (own, by_name) = (server.url(), server.url().replace("127.0.0.1", "localhost"));
+
+    let refused = super::run(&by_name, &["send", "hi", "--token", "the-key"]).await;
+    assert!(refused.stderr.contains("--trust"), "{}", refused.stderr);
+    let sent = super::run(&by_name, &["send", "hi", "--token", "the-key", "--trust", &own]).await;
+    assert_eq!(sent.stdout, "hi\n");
+}

@@ -143,7 +143,8 @@ async fn an_answer_that_a_crash_lost_is_asked_for_again() {
     let peer = Peer::new(|seen| match (seen.method.as_str(), seen.earlier) {
         ("message/send", 1) => None,
         ("message/send", 2) => result(completed("done")),
-        ("tasks/get", 1) => result(completed("done")),
+        // One look before each answer, and one after the restart.
+        ("tasks/get", 3) => result(completed("done")),
         _ => result(task("input-required")),
     });
     let peer = peer.await;
