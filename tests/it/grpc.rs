@@ -348,7 +348,7 @@ async fn routes_merged_into_an_axum_app_serve_grpc() {
     let database = Database::new().await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let builder = Server::builder().agent(Demo).database(database.url()).public_url(&url);
+    let builder = Embedded::prepare(Server::builder().agent(Demo), &database).public_url(&url);
     let (routes, runtime) = builder.mount().await.unwrap();
     tokio::spawn(axum::serve(listener, Router::new().merge(routes)).into_future());
 
