@@ -7,7 +7,6 @@ use jsonwebtoken::{
     jwk::{Jwk, PublicKeyUse},
 };
 use parking_lot::RwLock;
-use reqwest::redirect::Policy;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::{
@@ -17,7 +16,7 @@ use tokio::{
 use url::Url;
 
 use super::is_loopback;
-use crate::model::Error;
+use crate::{model::Error, outbound};
 
 /// The least time between fetches, so that made-up key ids cannot be used to flood the issuer.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -118,20 +117,14 @@ impl Jwks {
         }
 
         let url = self.secure_url().ok_or("the URL is not https")?;
-        #[expect(deprecated, reason = "ring is the one provider that this crate builds")]
-        let provider = rustls::crypto::ring::default_provider();
-        // This fails, harmlessly, if the host program has chosen a provider.
-        _ = provider.install_default();
-        let mut client = reqwest::Client::builder().redirect(Policy::none()).timeout(TIMEOUT);
-        if url.scheme() == "http" {
-            client = client.no_proxy().tls_certs_only([]);
-        }
-        let mut response = client.build()?.get(url).send().await?;
+        let sent = outbound::client(&url).get(url).timeout(TIMEOUT).send().await;
+        // The URL may hold a key.
+        let mut response = sent.map_err(reqwest::Error::without_url)?;
         if !response.status().is_success() {
             return Err(format!("the issuer answered {}", response.status()).into());
         }
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             body.extend_from_slice(&chunk);
             if body.len() > LARGEST_SET {
                 return Err("the key set is larger than 1 MiB".into());
