@@ -184,6 +184,7 @@ mod tests {
         let key = SecretKey::generate();
         let config = serde_json::from_str(r#"{"url": "https://a.example", "token": "t"}"#).unwrap();
         let row = ConfigRow {
+            due_at: None,
             task_id: "task".into(),
             id: "id".into(),
             destination: Destination { tenant: "tenant".into(), host: String::new() },

@@ -17,6 +17,7 @@ mod reader;
 mod retry;
 mod room;
 mod roster;
+mod standing;
 mod target;
 mod turn;
 mod worker;

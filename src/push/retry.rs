@@ -6,7 +6,7 @@ use std::{fmt, time::Duration};
 
 use crate::{
     model::Timestamp,
-    store::{Phase, Progress},
+    store::{Attempt, Phase, Progress},
 };
 
 const FIRST_DELAY: Duration = Duration::from_secs(1);
@@ -15,6 +15,7 @@ const LONGEST_DELAY: Duration = Duration::from_hours(1);
 const SPREAD: f64 = 0.25;
 /// How long a config may fail in one phase.
 const PATIENCE: Duration = Duration::from_hours(24);
+const ATTEMPTS_KEPT: usize = 10;
 
 /// Why an attempt failed. Its text is stored and logged, so it holds nothing of the config.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,8 +43,14 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
+pub fn remember(progress: &mut Progress, attempt: Attempt) {
+    progress.attempts.drain(..progress.attempts.len().saturating_sub(ATTEMPTS_KEPT - 1));
+    progress.attempts.push(attempt);
+}
+
 pub fn delivered(progress: &mut Progress, seq: u64) {
-    (progress.cursor, progress.failures, progress.failing_since) = (seq, 0, None);
+    (progress.cursor, progress.skipped_after) = (seq, None);
+    (progress.failures, progress.failing_since) = (0, None);
 }
 
 /// Returns when to try again, which means nothing if the config has stopped. `jitter` is from 0 to 1.
@@ -73,8 +80,11 @@ pub fn failed(
 
 /// Passes over the events up to `seq`, for a config that delivers only the final one.
 pub fn skip_to(progress: &mut Progress, seq: u64) {
-    progress.skipped += seq.saturating_sub(progress.cursor);
-    progress.cursor = progress.cursor.max(seq);
+    if seq > progress.cursor {
+        progress.skipped_after.get_or_insert(progress.cursor);
+        progress.skipped += seq - progress.cursor;
+        progress.cursor = seq;
+    }
 }
 
 fn backoff(failures: u32, jitter: f64) -> Duration {
@@ -141,6 +151,18 @@ mod tests {
         }
         assert_eq!(changes, [(Phase::FinalOnly, 24), (Phase::GivenUp, 49)]);
         assert_eq!(progress.last_error.unwrap(), "the receiver answered 500");
+    }
+
+    #[test]
+    fn skipping_marks_where_it_began_until_a_later_event_is_delivered() {
+        let mut progress = Progress { cursor: 2, ..Progress::default() };
+        skip_to(&mut progress, 1);
+        assert_eq!((progress.cursor, progress.skipped, progress.skipped_after), (2, 0, None));
+        skip_to(&mut progress, 4);
+        skip_to(&mut progress, 7);
+        assert_eq!((progress.cursor, progress.skipped, progress.skipped_after), (7, 5, Some(2)));
+        delivered(&mut progress, 8);
+        assert_eq!((progress.cursor, progress.skipped, progress.skipped_after), (8, 5, None));
     }
 
     #[test]

@@ -36,11 +36,15 @@ impl Target {
         Ok(Self { url, headers })
     }
 
+    /// The host and the port.
+    pub fn authority(&self) -> String {
+        let host = unrooted(self.url.host_str().unwrap_or_default());
+        format!("{host}:{}", self.url.port_or_known_default().unwrap_or_default())
+    }
+
     /// The [`Destination::host`](crate::store::Destination::host).
     pub fn host(&self) -> String {
-        let host = unrooted(self.url.host_str().unwrap_or_default());
-        let port = self.url.port_or_known_default().unwrap_or_default();
-        hex::encode(&Sha256::digest(format!("{host}:{port}"))[..8])
+        hex::encode(&Sha256::digest(self.authority())[..8])
     }
 }
 

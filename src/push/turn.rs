@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     model::{Dialect, StreamResponse, Timestamp},
-    store::{ConfigRow, Phase, Release, StoreError, TaskRow, Ticket},
+    store::{Attempt, ConfigRow, Phase, Release, StoreError, TaskRow, Ticket},
     supervisor::Term,
     task::Event,
 };
@@ -99,9 +99,17 @@ impl Turn {
             if !self.may_start().await {
                 break;
             }
-            let started = Instant::now();
+            let (started, started_at) = (Instant::now(), Timestamp::now());
             let posted = worker.courier.post(&target, delivery, &tenant.signing_secrets).await;
-            histogram!("taskhold_webhook_seconds").record(started.elapsed());
+            let took = started.elapsed();
+            histogram!("taskhold_webhook_seconds").record(took);
+            let attempt = Attempt {
+                started_at,
+                millis: took.as_millis().try_into().unwrap_or(u64::MAX),
+                event: event.seq,
+                error: posted.as_ref().err().map(Failure::to_string),
+            };
+            retry::remember(&mut self.config.progress, attempt);
             posted?;
             counter!("taskhold_webhook_attempts_total", "outcome" => "delivered").increment(1);
             retry::delivered(&mut self.config.progress, event.seq);

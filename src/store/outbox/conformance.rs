@@ -4,9 +4,12 @@ use std::{slice::from_ref, sync::Arc, time::Duration};
 
 use futures_util::future::{try_join, try_join_all};
 
-use super::{ConfigRow, Destination, Phase, Progress, Queue, Registration, Release, Ticket};
+use super::{
+    Attempt, ConfigRow, Destination, PendingConfigs, Phase, Progress, Queue, Registration, Release,
+    Ticket,
+};
 use crate::{
-    model::{Dialect, NodeId},
+    model::{Dialect, NodeId, Timestamp},
     store::{
         Result, Store, TaskRow,
         Written::Stale,
@@ -24,6 +27,9 @@ pub async fn run(store: &dyn Store) -> Result<()> {
     a_release_keeps_its_progress_and_its_due_time(store).await?;
     a_release_needs_the_node_and_the_ticket(store).await?;
     no_race_leaves_a_config_idle_behind_its_task(store).await?;
+    reviving_takes_back_what_was_skipped_since_the_last_delivery(store).await?;
+    reviving_fences_a_claim(store).await?;
+    configs_count_as_pending_until_they_go_idle(store).await?;
     only_stray_claims_are_voided(store).await
 }
 
@@ -38,11 +44,19 @@ fn destination(task: &TaskRow, host: &str) -> Destination {
     Destination { tenant: task.owner.tenant.clone(), host: host.into() }
 }
 
-fn stored(task: &TaskRow, config: Registration) -> ConfigRow {
+fn stored(task: &TaskRow, config: Registration, due_at: Timestamp) -> ConfigRow {
     let Registration { id, host, dialect, sealed, cursor } = config;
     let (destination, progress) =
         (destination(task, &host), Progress { cursor, ..Progress::default() });
-    ConfigRow { task_id: task.id.clone(), id, destination, dialect, sealed, progress }
+    ConfigRow {
+        task_id: task.id.clone(),
+        id,
+        destination,
+        dialect,
+        sealed,
+        progress,
+        due_at: Some(due_at),
+    }
 }
 
 /// The queues of the task's tenant.
@@ -80,6 +94,10 @@ impl<'a> Scene<'a> {
         self.store.release_configs(&self.node, &[release]).await
     }
 
+    async fn revive(&self, id: &str, from_start: bool) -> Result<bool> {
+        self.store.revive_config(&self.task, &id.into(), from_start, at(9)).await
+    }
+
     async fn due_at(&self) -> Result<Option<i64>> {
         let queues = queues(self.store, &self.task, 0).await?;
         Ok(queues.first().map(|queue| queue.first.millis() - at(0).millis()))
@@ -94,13 +112,17 @@ fn up_to(cursor: u64) -> Progress {
     Progress { cursor, ..Progress::default() }
 }
 
+fn attempt(error: Option<&str>) -> Attempt {
+    Attempt { started_at: at(2), millis: 15_000, event: 1, error: error.map(String::from) }
+}
+
 async fn configs_read_back_by_id_until_they_are_deleted(store: &dyn Store) -> Result<()> {
     let task = put(store, creation(&new_owner())).await?;
     let other = put(store, creation(&task.owner)).await?;
     for id in ["é", "a", "B"] {
         assert!(store.put_config(&task, &registration(id, 1), 9, at(0)).await?);
     }
-    let rows = ["B", "a", "é"].map(|id| stored(&task, registration(id, 1)));
+    let rows = ["B", "a", "é"].map(|id| stored(&task, registration(id, 1), at(0)));
     store.delete_config(&other, &"a".into()).await?;
     assert_eq!(store.configs(&task).await?, rows);
     assert_eq!(store.configs(&other).await?, []);
@@ -135,10 +157,13 @@ async fn a_rider_commits_with_its_write_or_not_at_all(store: &dyn Store) -> Resu
     for stale in [first, fenced] {
         assert_eq!(store.commit(&[riding(stale, "never", 0)]).await?, [Stale]);
     }
-    let task = put(store, riding(append(&task), "b", 1)).await?;
-    let task = put(store, riding(append(&task), "a", 2)).await?;
+    let before = put(store, riding(append(&task), "b", 1)).await?;
+    let task = put(store, riding(append(&before), "a", 2)).await?;
 
-    let rows = [registration("a", 0), registration("b", 1)].map(|config| stored(&task, config));
+    let rows = [
+        stored(&task, registration("a", 0), task.updated_at),
+        stored(&task, registration("b", 1), before.updated_at),
+    ];
     assert_eq!(store.configs(&task).await?, rows);
     assert_eq!(queues(store, &task, 1).await?[0].due, 2);
     assert!(!store.put_config(&task, &registration("c", 0), 2, at(0)).await?, "riders count");
@@ -207,7 +232,9 @@ async fn a_release_keeps_its_progress_and_its_due_time(store: &dyn Store) -> Res
         failures: 3,
         failing_since: Some(at(4)),
         skipped: 5,
+        skipped_after: Some(0),
         last_error: Some("it said \"é\"".into()),
+        attempts: vec![attempt(None), attempt(Some("it said \"é\""))],
     };
     scene.release(1, progress.clone()).await?;
     put(store, append(&task)).await?;
@@ -236,6 +263,65 @@ async fn no_race_leaves_a_config_idle_behind_its_task(store: &dyn Store) -> Resu
         (task, ()) = try_join(put(store, append(&task)), scene.release(1, up_to(task.seq))).await?;
         assert!(scene.claim(1).await?, "event {} would never be delivered", task.seq);
     }
+    Ok(())
+}
+
+async fn reviving_takes_back_what_was_skipped_since_the_last_delivery(
+    store: &dyn Store,
+) -> Result<()> {
+    let scene = Scene::claimed(store).await?;
+    let fresh = Progress { attempts: vec![attempt(Some("no"))], ..Progress::default() };
+    for (skipped_after, from_start, cursor, skipped) in
+        [(Some(6), false, 6, 2), (None, false, 9, 5), (Some(6), true, 0, 0)]
+    {
+        let stopped = Progress {
+            cursor: 9,
+            phase: Phase::GivenUp,
+            failures: 3,
+            failing_since: Some(at(4)),
+            skipped: 5,
+            skipped_after,
+            last_error: Some("no".into()),
+            ..fresh.clone()
+        };
+        scene.release(1, stopped).await?;
+        assert!(!scene.revive("other", from_start).await?);
+        assert_eq!(scene.due_at().await?, None);
+
+        assert!(scene.revive("a", from_start).await?);
+        assert_eq!(scene.progress().await?, Progress { cursor, skipped, ..fresh.clone() });
+        assert_eq!(scene.due_at().await?, Some(9));
+        assert!(scene.claim(1).await?);
+    }
+    Ok(())
+}
+
+async fn reviving_fences_a_claim(store: &dyn Store) -> Result<()> {
+    let scene = Scene::claimed(store).await?;
+    for ticket in 1..50 {
+        let gone = Progress { phase: Phase::Gone, ..up_to(1) };
+        try_join(scene.revive("a", true), scene.release(ticket, gone.clone())).await?;
+        scene.release(ticket, gone).await?;
+        assert_eq!(scene.progress().await?, up_to(0));
+        assert!(scene.claim(ticket + 1).await?);
+    }
+    Ok(())
+}
+
+async fn configs_count_as_pending_until_they_go_idle(store: &dyn Store) -> Result<()> {
+    let before = store.count_pending().await?;
+    let added = async || {
+        let PendingConfigs { pending, failing } = store.count_pending().await?;
+        Result::Ok((pending - before.pending, failing - before.failing))
+    };
+    let scene = Scene::claimed(store).await?;
+    assert_eq!(added().await?, (1, 0));
+    scene.release(1, Progress { failures: 1, ..up_to(0) }).await?;
+    assert_eq!(added().await?, (1, 1));
+    assert!(scene.claim(2).await?);
+    assert_eq!(added().await?, (1, 1));
+    scene.release(2, Progress { failures: 2, phase: Phase::Gone, ..up_to(0) }).await?;
+    assert_eq!(added().await?, (0, 0));
     Ok(())
 }
 

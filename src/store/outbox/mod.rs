@@ -11,7 +11,10 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-pub use rows::{ConfigRow, Destination, Phase, Progress, Queue, Registration, Release, Ticket};
+pub use rows::{
+    Attempt, ConfigRow, Destination, PendingConfigs, Phase, Progress, Queue, Registration, Release,
+    Ticket,
+};
 
 use super::{Result, TaskRow};
 use crate::model::{ConfigId, NodeId, Timestamp};
@@ -28,7 +31,7 @@ pub trait Outbox: Send + Sync + 'static {
     /// has `most` others.
     ///
     /// One that replaces a config of its id starts afresh and voids any claim, but keeps the lower
-    /// of the two cursors and the count of skipped events.
+    /// of the two cursors, what it knows of skipped events, and the attempts.
     async fn put_config(
         &self,
         task: &TaskRow,
@@ -42,6 +45,22 @@ pub trait Outbox: Send + Sync + 'static {
 
     /// Deletes a config, if it exists.
     async fn delete_config(&self, task: &TaskRow, id: &ConfigId) -> Result<()>;
+
+    /// Makes a config due at `now` and [`Phase::Following`], clears its failures and voids any
+    /// claim. Returns false if there is no such config.
+    ///
+    /// Its cursor goes back to [`Progress::skipped_after`], or with `from_start` to zero. The events
+    /// that it is owed again no longer count as skipped.
+    async fn revive_config(
+        &self,
+        task: &TaskRow,
+        id: &ConfigId,
+        from_start: bool,
+        now: Timestamp,
+    ) -> Result<bool>;
+
+    /// Counts the configs of every task that are not idle.
+    async fn count_pending(&self) -> Result<PendingConfigs>;
 
     /// Any one config, to try the secret key on.
     async fn any_config(&self) -> Result<Option<ConfigRow>>;

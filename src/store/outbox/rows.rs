@@ -32,6 +32,8 @@ pub struct ConfigRow {
     pub sealed: Vec<u8>,
     /// How its deliveries stand.
     pub progress: Progress,
+    /// When it is due, or was before it was claimed. `None` while it is idle.
+    pub due_at: Option<Timestamp>,
 }
 
 /// One tenant's use of one host. The configs of a destination queue for a share of connections.
@@ -56,8 +58,25 @@ pub struct Progress {
     pub failing_since: Option<Timestamp>,
     /// How many events were passed over in [`Phase::FinalOnly`].
     pub skipped: u64,
+    /// The cursor before events were passed over, unless one has been delivered since.
+    pub skipped_after: Option<u64>,
     /// Why the latest failed attempt failed. It names no URL and no secret.
     pub last_error: Option<String>,
+    /// The last few attempts, oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
+/// One attempt to deliver one event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    /// When it was made.
+    pub started_at: Timestamp,
+    /// How long it took.
+    pub millis: u64,
+    /// The event's number.
+    pub event: u64,
+    /// Why it failed, if it did. It names no URL and no secret.
+    pub error: Option<String>,
 }
 
 /// Which events a config still tries to deliver.
@@ -108,6 +127,15 @@ pub struct Queue {
     pub next: Option<Timestamp>,
     /// How many are due now.
     pub due: usize,
+}
+
+/// How many configs are not idle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PendingConfigs {
+    /// Those that have a due time, claimed or not.
+    pub pending: u64,
+    /// Those of them whose last attempt failed.
+    pub failing: u64,
 }
 
 /// Tells one node's claims apart, so that a late release cannot end a newer claim.

@@ -1,8 +1,8 @@
 //! What the SQL outboxes have in common.
 
-use super::{ConfigRow, Destination, Phase, Progress, Queue};
+use super::{Attempt, ConfigRow, Destination, PendingConfigs, Phase, Progress, Queue};
 use crate::{
-    model::Dialect,
+    model::{Dialect, Timestamp},
     store::{Result, StoreError, sql::Columns},
 };
 
@@ -10,10 +10,40 @@ use crate::{
 macro_rules! config_columns {
     () => {
         "task_id, id, tenant, host, dialect, sealed, \
-         cursor, phase, failures, failing_since, skipped, last_error"
+         cursor, phase, failures, failing_since, skipped, last_error, \
+         skipped_after, attempts, due_at"
     };
 }
 pub(in crate::store) use config_columns;
+
+/// In two halves, since each has an index that holds no idle config.
+pub const COUNT_PENDING: &str = "
+    SELECT count(*), count(*) FILTER (WHERE failures > 0) FROM (
+        SELECT failures FROM push_configs WHERE due_at IS NOT NULL AND node IS NULL
+        UNION ALL SELECT failures FROM push_configs WHERE node IS NOT NULL
+    ) AS pending";
+
+/// Reads the answer to [`COUNT_PENDING`].
+pub fn pending(rows: &[impl Columns]) -> Result<PendingConfigs> {
+    let Some(row) = rows.first() else { return Ok(PendingConfigs::default()) };
+    Ok(PendingConfigs { pending: row.int(0)?, failing: row.int(1)? })
+}
+
+/// The text of the `attempts` column.
+pub fn write_attempts(attempts: &[Attempt]) -> String {
+    let tuples = attempts.iter().map(|it| (it.started_at.millis(), it.millis, it.event, &it.error));
+    serde_json::to_string(&tuples.collect::<Vec<_>>()).expect("these are numbers and text")
+}
+
+fn read_attempts(text: &str) -> Option<Vec<Attempt>> {
+    let attempt = |(started_at, millis, event, error)| Attempt {
+        started_at: Timestamp::from_millis(started_at),
+        millis,
+        event,
+        error,
+    };
+    Some(serde_json::from_str::<Vec<_>>(text).ok()?.into_iter().map(attempt).collect())
+}
 
 /// Reads rows of [`config_columns`].
 pub fn configs(rows: &[impl Columns]) -> Result<Vec<ConfigRow>> {
@@ -45,7 +75,10 @@ fn config(row: &impl Columns) -> Result<ConfigRow> {
             failing_since: row.maybe_time(9)?,
             skipped: row.int(10)?,
             last_error: row.maybe_text(11)?.map(String::from),
+            skipped_after: row.maybe_int(12)?.map(|_| row.int(12)).transpose()?,
+            attempts: read_attempts(row.text(13)?).ok_or_else(|| unknown("form of attempt"))?,
         },
+        due_at: row.maybe_time(14)?,
     })
 }
 

@@ -11,8 +11,8 @@ use super::{PostgresStore, Query};
 use crate::{
     model::{ConfigId, NodeId, Timestamp},
     store::{
-        ConfigRow, Destination, Outbox, Queue, Registration, Release, Result, TaskRow, Ticket,
-        Write,
+        ConfigRow, Destination, Outbox, PendingConfigs, Queue, Registration, Release, Result,
+        TaskRow, Ticket, Write,
         outbox::sql::{self, config_columns},
         sql::int,
     },
@@ -87,6 +87,28 @@ impl Outbox for PostgresStore {
         let sql = "DELETE FROM push_configs
                    WHERE task_id = (SELECT id FROM tasks WHERE id = $1 FOR NO KEY UPDATE) AND id = $2";
         self.writers.fetch(query(sql).bind(&*task.id).bind(&**id)).await.map(drop)
+    }
+
+    async fn revive_config(
+        &self,
+        task: &TaskRow,
+        id: &ConfigId,
+        from_start: bool,
+        now: Timestamp,
+    ) -> Result<bool> {
+        let sql = "UPDATE push_configs SET
+                       cursor = CASE WHEN $3 THEN 0 ELSE coalesce(skipped_after, cursor) END,
+                       skipped = CASE WHEN $3 THEN 0
+                           ELSE greatest(0, skipped - coalesce(cursor - skipped_after, 0)) END,
+                       skipped_after = NULL, due_at = $4, node = NULL,
+                       phase = 'following', failures = 0, failing_since = NULL, last_error = NULL
+                   WHERE task_id = $1 AND id = $2 RETURNING 1";
+        let query = query(sql).bind(&*task.id).bind(&**id).bind(from_start).bind(now.millis());
+        Ok(!self.writers.fetch(query).await?.is_empty())
+    }
+
+    async fn count_pending(&self) -> Result<PendingConfigs> {
+        sql::pending(&self.readers.fetch(query(sql::COUNT_PENDING)).await?)
     }
 
     async fn any_config(&self) -> Result<Option<ConfigRow>> {
@@ -170,10 +192,12 @@ impl Outbox for PostgresStore {
                        ) AS caught_up
                        FROM unnest(
                            $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::text[],
-                           $7::bigint[], $8::bigint[], $9::bigint[], $10::text[], $11::bigint[]
+                           $7::bigint[], $8::bigint[], $9::bigint[], $10::text[], $11::bigint[],
+                           $12::bigint[], $13::text[]
                        ) AS given (
                            task_id, id, ticket, cursor, phase,
-                           failures, failing_since, skipped, last_error, due_at
+                           failures, failing_since, skipped, last_error, due_at,
+                           skipped_after, attempts
                        )
                        CROSS JOIN LATERAL (
                            SELECT ctid FROM push_configs
@@ -186,6 +210,7 @@ impl Outbox for PostgresStore {
                        node = NULL, cursor = new.cursor, phase = new.phase,
                        failures = new.failures, failing_since = new.failing_since,
                        skipped = new.skipped, last_error = new.last_error,
+                       skipped_after = new.skipped_after, attempts = new.attempts,
                        due_at = CASE WHEN NOT new.caught_up THEN new.due_at END
                    FROM new WHERE push_configs.ctid = new.place";
         let query = query(sql)
@@ -201,7 +226,9 @@ impl Outbox for PostgresStore {
             .bind(column(releases, |release| release.progress.last_error.as_deref()))
             .bind(column(releases, |Release { progress, due_at, .. }| {
                 (!progress.phase.has_stopped()).then(|| due_at.millis())
-            }));
+            }))
+            .bind(column(releases, |release| release.progress.skipped_after.map(int)))
+            .bind(column(releases, |release| sql::write_attempts(&release.progress.attempts)));
         self.writers.fetch(query).await.map(drop)
     }
 

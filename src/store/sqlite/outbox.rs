@@ -13,7 +13,8 @@ use super::SqliteStore;
 use crate::{
     model::{ConfigId, NodeId, Timestamp},
     store::{
-        ConfigRow, Destination, Outbox, Queue, Registration, Release, Result, TaskRow, Ticket,
+        ConfigRow, Destination, Outbox, PendingConfigs, Queue, Registration, Release, Result,
+        TaskRow, Ticket,
         outbox::sql::{self, config_columns},
         sql::{Driver, int},
     },
@@ -66,6 +67,28 @@ impl Outbox for SqliteStore {
     async fn delete_config(&self, task: &TaskRow, id: &ConfigId) -> Result<()> {
         let sql = "DELETE FROM push_configs WHERE task_id = ? AND id = ?";
         self.change(query(sql).bind(&*task.id).bind(&**id)).await.map(drop)
+    }
+
+    async fn revive_config(
+        &self,
+        task: &TaskRow,
+        id: &ConfigId,
+        from_start: bool,
+        now: Timestamp,
+    ) -> Result<bool> {
+        let sql = "UPDATE push_configs SET
+                       cursor = CASE WHEN ?3 THEN 0 ELSE coalesce(skipped_after, cursor) END,
+                       skipped = CASE WHEN ?3 THEN 0
+                           ELSE max(0, skipped - coalesce(cursor - skipped_after, 0)) END,
+                       skipped_after = NULL, due_at = ?4, node = NULL,
+                       phase = 'following', failures = 0, failing_since = NULL, last_error = NULL
+                   WHERE task_id = ?1 AND id = ?2";
+        let query = query(sql).bind(&*task.id).bind(&**id).bind(from_start).bind(now.millis());
+        Ok(self.change(query).await? == 1)
+    }
+
+    async fn count_pending(&self) -> Result<PendingConfigs> {
+        sql::pending(&self.read(query(sql::COUNT_PENDING)).await?)
     }
 
     async fn any_config(&self) -> Result<Option<ConfigRow>> {
@@ -145,6 +168,7 @@ impl Outbox for SqliteStore {
                        SELECT held.rowid AS row, value ->> 3 AS cursor, value ->> 4 AS phase,
                               value ->> 5 AS failures, value ->> 6 AS failing_since,
                               value ->> 7 AS skipped, value ->> 8 AS last_error,
+                              value ->> 10 AS skipped_after, value ->> 11 AS attempts,
                               CASE WHEN tasks.seq > value ->> 3 THEN value ->> 9 END AS due_at
                        FROM json_each(?2)
                        CROSS JOIN push_configs AS held
@@ -155,7 +179,8 @@ impl Outbox for SqliteStore {
                    UPDATE push_configs SET
                        node = NULL, cursor = new.cursor, phase = new.phase,
                        failures = new.failures, failing_since = new.failing_since,
-                       skipped = new.skipped, last_error = new.last_error, due_at = new.due_at
+                       skipped = new.skipped, last_error = new.last_error, due_at = new.due_at,
+                       skipped_after = new.skipped_after, attempts = new.attempts
                    FROM new WHERE push_configs.rowid = new.row";
         let releases = list(releases, |Release { task_id, id, ticket, progress, due_at }| {
             json!([
@@ -169,6 +194,8 @@ impl Outbox for SqliteStore {
                 progress.skipped,
                 progress.last_error,
                 (!progress.phase.has_stopped()).then(|| due_at.millis()),
+                progress.skipped_after,
+                sql::write_attempts(&progress.attempts),
             ])
         });
         self.change(query(sql).bind(&**node).bind(releases)).await.map(drop)

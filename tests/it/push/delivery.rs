@@ -134,6 +134,27 @@ async fn a_day_of_failures_leaves_only_the_final_event_and_a_second_day_ends_it_
 }
 
 #[tokio::test]
+async fn the_last_ten_attempts_are_kept() {
+    let mut script = [Verdict::Status(503)].into_iter();
+    let receiver = Receiver::judging(move |delivery| match delivery.seq() {
+        20 => script.next().unwrap_or(Verdict::Accept),
+        _ => Verdict::Accept,
+    })
+    .await;
+    let server = Embedded::start(pushing()).await;
+    let task = send(&server.client(), "stream 20", &receiver).await;
+    until_stored(&server.database, "cursor = 23").await;
+    server.stop().await;
+
+    let attempts = stored(&server.database, &task).await.progress.attempts;
+    let events: Vec<_> = attempts.iter().map(|attempt| attempt.event).collect();
+    assert_eq!(events, [15, 16, 17, 18, 19, 20, 20, 21, 22, 23]);
+    let failed = attempts.iter().filter_map(|it| Some((it.event, it.error.as_deref()?)));
+    assert_eq!(failed.collect::<Vec<_>>(), [(20, "the receiver answered 503")]);
+    assert!(attempts[6].started_at.since(attempts[5].started_at) >= Duration::from_secs(1));
+}
+
+#[tokio::test]
 async fn stopping_abandons_a_delivery_in_flight_and_the_next_start_goes_on_from_there() {
     let receiver = Receiver::scripted([Verdict::Accept, Verdict::Hang]).await;
     let server = Embedded::start(pushing().drain_timeout(Duration::from_secs(3))).await;
