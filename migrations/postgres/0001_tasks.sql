@@ -83,7 +83,9 @@ CREATE TABLE push_configs (
     failures      bigint NOT NULL DEFAULT 0,
     failing_since bigint,
     skipped       bigint NOT NULL DEFAULT 0,
+    skipped_after bigint,  -- the cursor before events were skipped, until one is delivered
     last_error    text,
+    attempts      text   NOT NULL DEFAULT '[]',  -- the last few, as [start, millis, event, error]
     due_at        bigint,            -- set while it may have events to deliver
     node          text COLLATE "C",  -- set while a node delivers them
     ticket        bigint,            -- which of that node's claims this is

@@ -88,7 +88,9 @@ CREATE TABLE push_configs (
     failures      INTEGER NOT NULL DEFAULT 0,
     failing_since INTEGER,
     skipped       INTEGER NOT NULL DEFAULT 0,
+    skipped_after INTEGER,  -- the cursor before events were skipped, until one is delivered
     last_error    TEXT,
+    attempts      TEXT    NOT NULL DEFAULT '[]',  -- the last few, as [start, millis, event, error]
     due_at        INTEGER,  -- set while it may have events to deliver
     node          TEXT,     -- set while a node delivers them
     ticket        INTEGER,  -- which of that node's claims this is

@@ -23,7 +23,8 @@ use futures_util::stream::BoxStream;
 pub(crate) use batch::Batcher;
 pub use error::StoreError;
 pub use outbox::{
-    ConfigRow, Destination, Outbox, Phase, Progress, Queue, Registration, Release, Ticket,
+    Attempt, ConfigRow, Destination, Outbox, PendingConfigs, Phase, Progress, Queue, Registration,
+    Release, Ticket,
 };
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
