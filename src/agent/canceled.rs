@@ -62,7 +62,7 @@ impl CanceledTask {
     ///
     /// A step that the cancel interrupted has no result, yet may have taken effect under this key.
     pub fn idempotency_key(&self, name: &str, occurrence: u32) -> String {
-        step::idempotency_key(self.id(), &Key(name.into(), occurrence))
+        step::idempotency_key(&self.run.facts, &Key(name.into(), occurrence))
     }
 }
 

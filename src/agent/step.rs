@@ -1,19 +1,23 @@
 //! Steps: work whose outcome is journalled, so that it is not done again.
 
-use std::{future::pending, time::Duration};
+use std::{future::pending, pin::pin, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{
-    Error, ErrorKind, Result, TaskContext,
+    Error, ErrorKind, Facts, Result, TaskContext,
     operation::{Kind, Operation, Phase, set_phase},
 };
 use crate::{
-    model::{Chunk, Message, Metadata, TaskId},
+    model::{Chunk, Message, Metadata, Timestamp},
     task::{Command, Json, Key, Outcome},
 };
+
+/// An attempt that ends sooner than this is announced with its outcome, and costs no commit for it.
+const QUICK: Duration = Duration::from_millis(250);
 
 /// A step's name, and how to run it. A plain string converts into one with no retry and no timeout.
 #[derive(Clone, Debug)]
@@ -94,7 +98,8 @@ pub(super) fn current() -> Option<Attempt> {
     CURRENT.try_with(Attempt::clone).ok()
 }
 
-pub(super) fn idempotency_key(task: &TaskId, Key(name, occurrence): &Key) -> String {
+pub(super) fn idempotency_key(facts: &Facts, Key(name, occurrence): &Key) -> String {
+    let task = facts.origin.first(&facts.id);
     let digest = Sha256::digest(format!("{task}/{occurrence}/{name}"));
     Uuid::new_v8(digest[..16].try_into().expect("a digest has 32 bytes")).to_string()
 }
@@ -108,9 +113,10 @@ pub struct StepContext {
 
 impl StepContext {
     /// A UUID that is the same each time this step's body runs, and differs for every other step.
-    /// Pass it to the service that you call, so that it can tell a repeat.
+    /// Pass it to the service that you call, so that it can tell a repeat. An operator's retry of a
+    /// failed task keeps its keys.
     pub fn idempotency_key(&self) -> String {
-        idempotency_key(self.task.id(), &self.attempt.key)
+        idempotency_key(&self.task.run.facts, &self.attempt.key)
     }
 
     /// Counts this step's attempts from 1. One that a crash interrupted is not counted.
@@ -183,7 +189,8 @@ impl TaskContext {
 
             let context = StepContext { task: self.clone(), attempt: attempt.clone() };
             let work = CURRENT.sync_scope(attempt.clone(), || body(context));
-            let error = match run_body(step, key, CURRENT.scope(attempt, work)).await {
+            let work = pin!(run_body(step, key, CURRENT.scope(attempt.clone(), work)));
+            let error = match self.announcing(attempt, work).await {
                 Ok(value) => return Ok(Outcome::Value(value)),
                 Err(error) => error,
             };
@@ -198,6 +205,20 @@ impl TaskContext {
             }
             self.run.driver.wake();
             tokio::time::sleep(delay).await;
+        }
+    }
+
+    /// Awaits an attempt, and records its start, so that an operator can see what is taking long.
+    async fn announcing<F>(&self, Attempt { key, number }: Attempt, mut work: F) -> F::Output
+    where
+        F: Future + Unpin,
+    {
+        let announcement = Command::Announce { key, attempt: number, at: Timestamp::now() };
+        let quick = timeout(QUICK, &mut work).await;
+        self.run.send(&mut self.run.lock(), announcement, 0);
+        match quick {
+            Ok(output) => output,
+            Err(_) => work.await,
         }
     }
 

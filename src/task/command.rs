@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Answer, Failure, Json, Key, Outcome, Wait};
-use crate::model::{Chunk, Message, Metadata};
+use crate::model::{Chunk, Message, Metadata, Timestamp};
 
 /// A request to the [`Machine`](super::Machine), which may refuse it.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub enum Command {
     // From the actor.
     /// A run of the agent is about to start from the top.
     Start,
-    /// Ends the waits whose deadline has come.
+    /// Ends the task if its deadline has come, or else the waits whose deadline has.
     Tick,
 
     // From the agent's run.
@@ -35,6 +35,12 @@ pub enum Command {
         message: Option<Message>,
         metadata: Metadata,
         step: Option<Key>,
+    },
+    /// Records that an attempt at a step started at `at`.
+    Announce {
+        key: Key,
+        attempt: u32,
+        at: Timestamp,
     },
     /// Marks an at-most-once step as begun.
     Begin(Key),

@@ -19,12 +19,13 @@ impl Machine {
             Command::Cancel => vec![self.moved(TaskState::Canceled, None, now)],
             Command::Signal { name, payload } => self.signal(name, payload, now),
             Command::Start => self.start(now),
-            Command::Tick => self.resolve(self.elapsed(now), now),
+            Command::Tick => self.tick(now),
             Command::Write { chunk, step } => vec![self.write(chunk, step, now)],
             Command::Report { message, metadata, step } => {
                 let status = self.status(TaskState::Working, message, now);
                 vec![Entry::Reported { status, metadata, step }]
             }
+            Command::Announce { key, attempt, at } => vec![Entry::Started { key, attempt, at }],
             Command::Begin(key) => vec![Entry::Began(key)],
             Command::Retry { key, error } => {
                 let mut entries = self.withdraw(Some(&key));
@@ -71,7 +72,7 @@ impl Machine {
 
     fn signal(&self, name: String, payload: Json, now: Timestamp) -> Vec<Entry> {
         let delivery = self.deliver(&name, &payload, now);
-        [Entry::Signaled { name, payload }].into_iter().chain(delivery).collect()
+        [Entry::Signaled { name, payload, at: now }].into_iter().chain(delivery).collect()
     }
 
     /// Ends the first open wait for a signal of this name, if there is one.
@@ -89,16 +90,16 @@ impl Machine {
             // The wait lost a race after its signal came, so the signal is the next wait's.
             Some((_, Outcome::Signal(payload))) => {
                 let delivery = self.deliver(key.name(), payload, now);
-                [Entry::Abandoned(key)].into_iter().chain(delivery).collect()
+                [Entry::Abandoned { key, at: now }].into_iter().chain(delivery).collect()
             }
-            _ if self.waits.contains_key(&key) => vec![Entry::Abandoned(key)],
-            _ => self.withdraw(Some(&key)),
+            _ if self.waits.contains_key(&key) => vec![Entry::Abandoned { key, at: now }],
+            _ => self.interrupt(Some(&key), now),
         }
     }
 
     /// Whatever the steps of an earlier run left half written is put back first.
     fn start(&self, now: Timestamp) -> Vec<Entry> {
-        let mut entries = self.withdraw(None);
+        let mut entries = self.interrupt(None, now);
         if self.view.state() == TaskState::Submitted {
             entries.push(self.moved(TaskState::Working, None, now));
         }
@@ -144,7 +145,8 @@ impl Machine {
         keys.sort_unstable();
         let wanted = |key: &Key| keys.binary_search(key).is_ok();
         let stale = self.waits.keys().filter(|key| !wanted(key));
-        let mut entries: Vec<_> = stale.cloned().map(Entry::Abandoned).collect();
+        let mut entries: Vec<_> =
+            stale.cloned().map(|key| Entry::Abandoned { key, at: now }).collect();
         if let Some((_, state, message)) = self.questions().find(|(key, ..)| wanted(key)) {
             entries.push(self.moved(state, Some(message.clone()), now));
         }
@@ -169,12 +171,29 @@ impl Machine {
         entries
     }
 
+    fn tick(&self, now: Timestamp) -> Vec<Entry> {
+        if self.origin.is_overdue(now) {
+            return vec![
+                self.failed(&Failure::fail("The task did not finish by its deadline."), now),
+            ];
+        }
+        self.resolve(self.elapsed(now), now)
+    }
+
     /// The waits whose deadline has come, earliest first.
     fn elapsed(&self, now: Timestamp) -> impl Iterator<Item = (Key, Outcome)> {
         let mut due: Vec<_> =
             self.waits.iter().filter(|(_, wait)| wait.until.is_some_and(|at| at <= now)).collect();
         due.sort_by_key(|(_, wait)| wait.until);
         due.into_iter().map(|(key, _)| (key.clone(), Outcome::Elapsed))
+    }
+
+    /// Gives up on the running attempt at one step, or on those at them all.
+    fn interrupt(&self, step: Option<&Key>, now: Timestamp) -> Vec<Entry> {
+        let running = self.steps.keys().filter(|key| step.is_none_or(|step| step == *key));
+        let mut entries = self.withdraw(step);
+        entries.extend(running.cloned().map(|key| Entry::Abandoned { key, at: now }));
+        entries
     }
 
     /// Puts back the artifacts of one unfinished step, or of them all.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::Failure;
-use crate::model::{Artifact, Chunk, Message, Metadata, TaskState, TaskStatus, Timestamp};
+use crate::model::{Artifact, Chunk, Message, Metadata, TaskId, TaskState, TaskStatus, Timestamp};
 
 /// One fact about a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,18 +35,21 @@ pub enum Entry {
     Restored(Artifact),
 
     // The journal: private to the agent's run.
+    /// An attempt at a step started. This is for operators, and may be written as late as its end.
+    Started { key: Key, attempt: u32, at: Timestamp },
     /// An at-most-once step is about to run its body.
     Began(Key),
     /// An attempt at a step failed, and another will follow.
     Retried { key: Key, error: Failure, at: Timestamp },
     /// The agent began to wait.
     Waiting { key: Key, wait: Wait, at: Timestamp },
-    /// The agent lost interest in a wait. A signal that it had not read is kept for the next.
-    Abandoned(Key),
+    /// A step was cut short, or the agent lost interest in a wait. A signal that it had not read is
+    /// kept for the next.
+    Abandoned { key: Key, at: Timestamp },
     /// A step or a wait has its outcome.
     Resolved { key: Key, outcome: Outcome, at: Timestamp },
     /// A signal arrived. It is kept until a wait of its name takes it.
-    Signaled { name: String, payload: Json },
+    Signaled { name: String, payload: Json, at: Timestamp },
     /// The run ended with nothing to do but wait.
     Parked,
     /// The cancel hook has run.
@@ -92,6 +95,30 @@ pub struct Origin {
     pub preamble: Vec<Message>,
     pub message: Message,
     pub request: Request,
+    /// When the task fails, if it has not finished by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retries: Option<Lineage>,
+}
+
+impl Origin {
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= now)
+    }
+
+    /// The first of the tasks that have tried this work, given this one's id.
+    pub fn first<'a>(&'a self, id: &'a TaskId) -> &'a TaskId {
+        self.retries.as_ref().map_or(id, |lineage| &lineage.first)
+    }
+}
+
+/// The failed tasks that came before a retry.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lineage {
+    pub previous: TaskId,
+    /// All retries share the idempotency keys of this one.
+    pub first: TaskId,
 }
 
 /// What came with a message. It never holds the caller's credentials.
@@ -197,12 +224,16 @@ impl Json {
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        serde_json::from_str(self.0.get())
+        serde_json::from_str(self.text())
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.get()
     }
 }
 
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get()
+        self.text() == other.text()
     }
 }

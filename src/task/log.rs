@@ -46,3 +46,13 @@ impl Draft {
 pub fn decode(body: &str) -> serde_json::Result<Vec<Entry>> {
     serde_json::from_str(body)
 }
+
+/// Learns something from a log beside the machine's fold, which keeps only the present.
+pub trait Witness: Default + Send + 'static {
+    /// Is shown each entry in turn.
+    fn note(&mut self, entry: &Entry);
+}
+
+impl Witness for () {
+    fn note(&mut self, _: &Entry) {}
+}

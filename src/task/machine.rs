@@ -14,7 +14,9 @@ pub struct Machine {
     pub view: View,
     pub origin: Arc<Origin>,
     pub journal: Journal,
-    pub(super) waits: BTreeMap<Key, Wait>,
+    pub waits: BTreeMap<Key, Wait>,
+    /// The steps that are known to be running, each with the number of its attempt.
+    pub steps: BTreeMap<Key, u32>,
     /// Signals that no wait has taken yet, by name.
     pub(super) inbox: HashMap<String, VecDeque<Json>>,
     /// How to put back each artifact that an unfinished step has written to.
@@ -86,6 +88,7 @@ impl Machine {
             origin,
             journal: Journal::default(),
             waits: BTreeMap::new(),
+            steps: BTreeMap::new(),
             inbox: HashMap::new(),
             undo: BTreeMap::new(),
             moved_at: 1,
@@ -104,7 +107,8 @@ impl Machine {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.waits.values().filter_map(|wait| wait.until).min()
+        let own = self.origin.deadline.filter(|_| !self.view.state().is_terminal());
+        self.waits.values().filter_map(|wait| wait.until).chain(own).min()
     }
 
     /// Folds in any entry after the first.
@@ -124,18 +128,22 @@ impl Machine {
                 self.undo.remove(&artifact.artifact_id);
                 self.journal.outputs.reopen(&artifact.artifact_id);
             }
+            Entry::Started { key, attempt, .. } => {
+                self.steps.insert(key.clone(), *attempt);
+            }
             Entry::Began(key) => {
                 self.journal.begun.insert(key.clone());
             }
             Entry::Retried { key, .. } => {
+                self.steps.remove(key);
                 *self.journal.attempts.entry(key.clone()).or_default() += 1;
             }
             Entry::Waiting { key, wait, .. } => {
                 self.waits.insert(key.clone(), wait.clone());
             }
-            Entry::Abandoned(key) => self.note_abandoned(key),
+            Entry::Abandoned { key, .. } => self.note_abandoned(key),
             Entry::Resolved { key, outcome, .. } => self.note_outcome(key, outcome),
-            Entry::Signaled { name, payload } => {
+            Entry::Signaled { name, payload, .. } => {
                 self.inbox.entry(name.clone()).or_default().push_back(payload.clone());
             }
             Entry::Parked => self.parked = true,
@@ -160,6 +168,7 @@ impl Machine {
 
     fn note_abandoned(&mut self, key: &Key) {
         self.waits.remove(key);
+        self.steps.remove(key);
         if let Some((_, outcome)) = self.journal.outcomes.get_mut(key)
             && let Outcome::Signal(unread) = outcome
         {
@@ -181,6 +190,7 @@ impl Machine {
             queue.pop_front();
         }
         self.waits.remove(key);
+        self.steps.remove(key);
         self.parked = false;
     }
 }

@@ -12,6 +12,7 @@
 //!             input required, auth required
 //!
 //! any of the states that are not final ──cancel──▶ canceled
+//!                                      ──deadline──▶ failed
 //! ```
 
 mod command;
@@ -21,14 +22,18 @@ mod failure;
 mod log;
 mod machine;
 mod outputs;
+mod retry;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod view;
 
 pub use command::{Command, Ending};
-pub use entry::{Answer, Entry, Json, Key, Origin, Outcome, Request, Wait, WaitKind};
+pub use entry::{Answer, Entry, Json, Key, Lineage, Origin, Outcome, Request, Wait, WaitKind};
 pub use failure::{Error as Failure, ErrorKind as FailureKind};
-pub use log::{Draft, decode};
+pub use log::{Draft, Witness, decode};
 pub use machine::{Journal, Machine, Need};
 pub use outputs::Outputs;
+pub use retry::Salvage;
+pub use timeline::{Timeline, excerpt};
 pub use view::{Event, View};

@@ -15,6 +15,8 @@ fn new_machine() -> Machine {
         preamble: Vec::new(),
         message: Message { message_id: "first".into(), ..Message::user("go") },
         request: Request::default(),
+        deadline: None,
+        retries: None,
     };
     Machine::new("task".into(), "context".into(), Arc::new(origin))
 }
@@ -76,7 +78,8 @@ fn any_command(rng: &mut Rng, machine: &Machine, now: Timestamp) -> Command {
             metadata: any_chunk(rng).artifact.metadata,
             step: rng.bool().then(|| any_key(rng)),
         },
-        62..64 => Command::Begin(any_key(rng)),
+        62 => Command::Begin(any_key(rng)),
+        63 => Command::Announce { key: any_key(rng), attempt: 1, at: now },
         64..69 => Command::Retry { key: any_key(rng), error: Failure::transient("again") },
         69..77 => Command::Finish { key: any_key(rng), outcome: Outcome::Value(any_json(rng)) },
         77..87 => Command::Wait { key: any_key(rng), wait: any_wait(rng, now) },

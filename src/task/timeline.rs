@@ -1,0 +1,220 @@
+//! A task's log as an operator reads it: what began when, how long it took, and how it ended.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde::Serialize;
+
+use super::{Entry, Failure, Key, Outcome, Wait, WaitKind, Witness};
+use crate::model::{Message, TaskState, Timestamp};
+
+/// The most items that are kept. Beyond that, the earliest are left out.
+const ITEMS: usize = 1000;
+/// The most bytes of a result, an error or a message that an item holds.
+const TEXT_BYTES: usize = 2000;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Timeline {
+    #[serde(rename = "timeline")]
+    items: VecDeque<Item>,
+    #[serde(rename = "timelineOmitted")]
+    omitted: usize,
+    /// The number of each item that has not ended, counting the omitted ones too.
+    #[serde(skip)]
+    open: HashMap<Key, usize>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Item {
+    started_at: Timestamp,
+    #[serde(flatten)]
+    end: Option<End>,
+    #[serde(flatten)]
+    subject: Subject,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<Verdict>,
+    #[serde(flatten)]
+    note: Option<Note>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct End {
+    ended_at: Timestamp,
+    duration_ms: u128,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+enum Subject {
+    State {
+        state: TaskState,
+    },
+    Step {
+        name: String,
+        occurrence: u32,
+        attempt: u32,
+    },
+    Wait {
+        name: String,
+        occurrence: u32,
+        wait: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        until: Option<Timestamp>,
+    },
+    Signal {
+        name: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Verdict {
+    Running,
+    Succeeded,
+    Failed,
+    Retried,
+    Interrupted,
+    Open,
+    Answered,
+    Signaled,
+    Elapsed,
+    Abandoned,
+    /// Kept from the task that this one retries.
+    Carried,
+}
+
+/// A signal's payload is never one: it may be a credential.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Note {
+    Text(String),
+    Result(String),
+    Error(String),
+}
+
+impl Witness for Timeline {
+    fn note(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Created(origin) => {
+                self.push(origin.at, Subject::State { state: TaskState::Submitted }, None, None);
+            }
+            Entry::Moved(status) => {
+                let (state, at) = (status.state, status.timestamp);
+                if state.is_terminal() {
+                    let open: Vec<_> = self.open.keys().cloned().collect();
+                    open.iter().for_each(|key| self.drop_unfinished(key, at));
+                }
+                self.push(at, Subject::State { state }, None, status.message.as_ref().map(text));
+            }
+            Entry::Started { key, attempt, at } => {
+                self.begin(key, *at, step(key, *attempt), Verdict::Running, None);
+            }
+            Entry::Retried { key, error: failure, at } => {
+                self.end(key, *at, Verdict::Retried, Some(error(failure)));
+            }
+            Entry::Waiting { key, wait: Wait { kind, until }, at } => {
+                let (word, note) = match kind {
+                    WaitKind::Question { message, .. } => ("question", Some(text(message))),
+                    WaitKind::Signal => ("signal", None),
+                    WaitKind::Timer => ("timer", None),
+                };
+                self.begin(key, *at, wait(key, word, *until), Verdict::Open, note);
+            }
+            Entry::Abandoned { key, at } => self.drop_unfinished(key, *at),
+            Entry::Resolved { key, outcome, at } => self.resolve(key, outcome, *at),
+            Entry::Signaled { name, at, .. } => {
+                self.push(*at, Subject::Signal { name: name.clone() }, None, None);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Timeline {
+    fn resolve(&mut self, key: &Key, outcome: &Outcome, at: Timestamp) {
+        use Verdict::*;
+
+        // What has an outcome and no beginning was carried over, or was ready before it was asked.
+        let (subject, ended, unbegun, note) = match outcome {
+            Outcome::Value(value) => {
+                (step(key, 1), Succeeded, Carried, Some(Note::Result(clipped(value.text()))))
+            }
+            Outcome::Error(failure) => (step(key, 1), Failed, Failed, Some(error(failure))),
+            Outcome::Answer(_) => (wait(key, "question", None), Answered, Carried, None),
+            Outcome::Signal(_) => (wait(key, "signal", None), Signaled, Signaled, None),
+            Outcome::Elapsed => (wait(key, "timer", None), Elapsed, Carried, None),
+        };
+        if self.open.contains_key(key) {
+            return self.end(key, at, ended, note);
+        }
+        self.begin(key, at, subject, unbegun, None);
+        self.end(key, at, unbegun, note);
+    }
+
+    fn drop_unfinished(&mut self, key: &Key, at: Timestamp) {
+        let is_step = self.item(key).is_some_and(|it| matches!(it.subject, Subject::Step { .. }));
+        self.end(key, at, if is_step { Verdict::Interrupted } else { Verdict::Abandoned }, None);
+    }
+
+    fn begin(&mut self, key: &Key, at: Timestamp, what: Subject, now: Verdict, note: Option<Note>) {
+        self.open.insert(key.clone(), self.omitted + self.items.len());
+        self.push(at, what, Some(now), note);
+    }
+
+    fn end(&mut self, key: &Key, at: Timestamp, verdict: Verdict, note: Option<Note>) {
+        if let Some(item) = self.item(key) {
+            item.end =
+                Some(End { ended_at: at, duration_ms: at.since(item.started_at).as_millis() });
+            (item.outcome, item.note) = (Some(verdict), note.or(item.note.take()));
+        }
+        self.open.remove(key);
+    }
+
+    fn item(&mut self, key: &Key) -> Option<&mut Item> {
+        self.items.get_mut(self.open.get(key)?.checked_sub(self.omitted)?)
+    }
+
+    fn push(&mut self, at: Timestamp, subject: Subject, now: Option<Verdict>, note: Option<Note>) {
+        if self.items.len() == ITEMS {
+            self.items.pop_front();
+            self.omitted += 1;
+        }
+        self.items.push_back(Item { started_at: at, end: None, subject, outcome: now, note });
+    }
+
+    /// Puts the items in the order of their starts. A quick step enters the log only at its end.
+    pub fn sorted(mut self) -> Self {
+        self.open.clear();
+        self.items.make_contiguous().sort_by_key(|item| item.started_at);
+        self
+    }
+}
+
+fn step(Key(name, occurrence): &Key, attempt: u32) -> Subject {
+    Subject::Step { name: name.to_string(), occurrence: *occurrence, attempt }
+}
+
+fn wait(Key(name, occurrence): &Key, wait: &'static str, until: Option<Timestamp>) -> Subject {
+    Subject::Wait { name: name.to_string(), occurrence: *occurrence, wait, until }
+}
+
+fn text(message: &Message) -> Note {
+    Note::Text(clipped(&message.text()))
+}
+
+fn error(failure: &Failure) -> Note {
+    Note::Error(clipped(&failure.to_string()))
+}
+
+fn clipped(text: &str) -> String {
+    excerpt(text, TEXT_BYTES)
+}
+
+/// At most `bytes` of `text`, and an ellipsis if there was more.
+pub fn excerpt(text: &str, bytes: usize) -> String {
+    match text.split_at(text.floor_char_boundary(bytes)) {
+        (all, "") => all.into(),
+        (start, _) => format!("{start}…"),
+    }
+}
