@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::{
     model::{ContextId, Owner, Task, TaskId, Timestamp, limits::json_size},
     store::{Filter, Record, Result, Store, StoreError, TaskRow},
-    task::{self, Entry, Event, Machine, Origin, View},
+    task::{self, Entry, Event, Machine, Origin, View, Witness},
 };
 
 /// A page of tasks ends before it would read more than this, unless its first task alone does.
@@ -30,20 +30,29 @@ static FOLDING: Semaphore = Semaphore::const_new(FOLDING_MIB as usize);
 #[derive(Clone)]
 pub struct Archive(pub Arc<dyn Store>);
 
-pub struct Page {
-    pub tasks: Vec<Task>,
+pub struct Page<T = Task> {
+    pub tasks: Vec<T>,
     /// Where the next page starts, if there is one.
     pub next: Option<(Timestamp, TaskId)>,
 }
 
 impl Archive {
     pub async fn machine(&self, row: &TaskRow) -> Result<Machine> {
+        Ok(self.witness::<()>(row).await?.0)
+    }
+
+    /// The task's machine, and what a witness made of the same log.
+    pub async fn witness<W: Witness>(&self, row: &TaskRow) -> Result<(Machine, W)> {
         self.fold_one(row, |row, origin, entries| {
+            let mut witness = W::default();
+            witness.note(&Entry::Created(origin.clone()));
             let mut machine = Machine::new(row.id.clone(), row.context_id.clone(), origin);
             for entry in entries {
-                machine.apply(entry?);
+                let entry = entry?;
+                witness.note(&entry);
+                machine.apply(entry);
             }
-            Ok(machine)
+            Ok((machine, witness))
         })
         .await
     }
@@ -75,7 +84,18 @@ impl Archive {
         size: usize,
         with_artifacts: bool,
     ) -> Result<Page> {
-        let mut rows = self.0.list(owner, filter, after, size + 1).await?;
+        let rows = self.0.list(owner, filter, after, size + 1).await?;
+        self.page_of(rows, size, with_artifacts, |_, _, view| view.into()).await
+    }
+
+    /// Shows the first `size` of `rows`, or fewer if they are large. Any others are the next page's.
+    pub async fn page_of<T: Send + 'static>(
+        &self,
+        mut rows: Vec<TaskRow>,
+        size: usize,
+        with_artifacts: bool,
+        show: fn(&TaskRow, &Origin, View) -> T,
+    ) -> Result<Page<T>> {
         let mut bytes = 0;
         let affordable = rows.iter().take_while(|row| {
             bytes += if with_artifacts { row.bytes } else { row.outline_bytes };
@@ -88,7 +108,7 @@ impl Archive {
         let tasks = self.fold(rows, !with_artifacts, move |row, origin, entries| {
             let mut wanted = entries
                 .filter(|entry| with_artifacts || !entry.as_ref().is_ok_and(Entry::is_artifact));
-            fold_view(row, &origin, &mut wanted, u64::MAX).map(Task::from)
+            fold_view(row, &origin, &mut wanted, u64::MAX).map(|view| show(row, &origin, view))
         });
         Ok(Page { tasks: tasks.await?, next })
     }
@@ -103,7 +123,10 @@ impl Archive {
     ) -> Result<Vec<Task>> {
         let (mut tasks, mut bytes) = (Vec::new(), 0);
         for row in self.earlier_rows(owner, context_id, id, limit).await? {
-            let task = Task::from(self.view(&row).await?);
+            let task = match self.view(&row).await {
+                Err(StoreError::Erased) => continue,
+                view => Task::from(view?),
+            };
             bytes += json_size(&task);
             if bytes > CONVERSATION_BYTES {
                 break;
@@ -142,9 +165,10 @@ impl Archive {
     }
 
     async fn fold_one<T: Send + 'static>(&self, row: &TaskRow, fold: impl Fold<T>) -> Result<T> {
-        self.fold(vec![row.clone()], false, fold).await?.pop().ok_or_else(|| no_origin(&row.id))
+        self.fold(vec![row.clone()], false, fold).await?.pop().ok_or(StoreError::Erased)
     }
 
+    /// Leaves out the tasks that have been erased since their rows were read.
     async fn fold<T: Send + 'static>(
         &self,
         rows: Vec<TaskRow>,
@@ -168,7 +192,7 @@ impl Archive {
                     _ => Err(no_origin(&row.id)),
                 }
             };
-            rows.iter().zip(logs).map(fold_log).collect()
+            rows.iter().zip(logs).filter(|(_, log)| !log.is_empty()).map(fold_log).collect()
         };
         if bytes <= INLINE_BYTES {
             return work();

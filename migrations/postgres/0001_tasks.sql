@@ -42,6 +42,7 @@ CREATE TABLE log (
     seq      bigint  NOT NULL,  -- the task's last event, as of this record
     position bigint  NOT NULL,
     outline  boolean NOT NULL,
+    receipt  bytea,             -- the one that came with this record, to erase it by
     body     text    NOT NULL,
     PRIMARY KEY (task_id, seq, position)
 );
@@ -117,3 +118,59 @@ END $$;
 
 CREATE TRIGGER wake_configs AFTER UPDATE OF seq ON tasks
     FOR EACH ROW WHEN (new.push_configs > 0 AND new.seq > old.seq) EXECUTE FUNCTION wake_configs();
+
+-- The tasks that have finished, and have no cancel hook to run and no delivery to make. IS TRUE
+-- keeps the planner on the primary keys.
+CREATE VIEW spent_tasks AS SELECT id FROM tasks
+    WHERE (state IN (3, 4, 5, 7) AND node IS NULL AND due_at IS NULL AND NOT EXISTS (
+        SELECT FROM push_configs WHERE task_id = tasks.id AND (due_at IS NULL) IS FALSE OFFSET 0
+    )) IS TRUE;
+
+-- How many tasks have been erased in each state, so that throughput can be told from the counts.
+CREATE TABLE erased (
+    state bigint PRIMARY KEY,
+    tasks bigint NOT NULL
+);
+
+-- A function, since each of its statements takes a fresh snapshot. A single statement would miss
+-- the records and the configs that were added while it waited for the tasks' locks.
+CREATE FUNCTION erase_tasks(wanted text[], only_spent boolean) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    doomed text[] := ARRAY(SELECT id FROM tasks WHERE id = ANY(wanted) ORDER BY id FOR UPDATE);
+    gone   tasks[];
+BEGIN
+    IF only_spent THEN
+        doomed := ARRAY(SELECT id FROM spent_tasks WHERE id = ANY(doomed));
+    END IF;
+    gone := ARRAY(SELECT tasks FROM tasks WHERE id = ANY(doomed));
+    DELETE FROM tasks WHERE id = ANY(doomed);
+    DELETE FROM push_configs WHERE task_id = ANY(doomed);
+    -- Commits lock receipts before tasks, so waiting for one could deadlock. It expires anyway.
+    DELETE FROM receipts WHERE digest = ANY(ARRAY(
+        SELECT digest FROM receipts
+        WHERE digest = ANY(ARRAY(SELECT receipt FROM log WHERE task_id = ANY(doomed)))
+        AND task_id = ANY(doomed) FOR UPDATE SKIP LOCKED
+    ));
+    DELETE FROM log WHERE task_id = ANY(doomed);
+
+    -- Gathers these owners' shards into one that no node writes to, so that an owner with no task
+    -- left leaves no row.
+    WITH shards AS (
+        DELETE FROM counts WHERE ctid = ANY(ARRAY(
+            SELECT held.ctid
+            FROM (SELECT DISTINCT tenant, caller FROM unnest(gone) ORDER BY 1, 2) AS owners
+            CROSS JOIN LATERAL (
+                SELECT ctid FROM counts WHERE tenant = owners.tenant AND caller = owners.caller
+                ORDER BY state, shard FOR UPDATE
+            ) AS held
+        )) RETURNING tenant, caller, state, tasks
+    )
+    INSERT INTO counts SELECT tenant, caller, state, -1, sum(tasks)
+    FROM (SELECT * FROM shards UNION ALL SELECT tenant, caller, state, -1 FROM unnest(gone)) AS sums
+    GROUP BY tenant, caller, state HAVING sum(tasks) <> 0 ORDER BY tenant, caller, state
+    ON CONFLICT (tenant, caller, state, shard) DO UPDATE SET tasks = counts.tasks + excluded.tasks;
+
+    INSERT INTO erased SELECT state, count(*) FROM unnest(gone) GROUP BY state ORDER BY state
+    ON CONFLICT (state) DO UPDATE SET tasks = erased.tasks + excluded.tasks;
+    RETURN cardinality(doomed);
+END $$;

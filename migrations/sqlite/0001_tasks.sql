@@ -38,6 +38,7 @@ CREATE TABLE log (
     seq      INTEGER NOT NULL,  -- the task's last event, as of this record
     position INTEGER NOT NULL,
     outline  INTEGER NOT NULL,
+    receipt  BLOB,              -- the one that came with this record, to erase it by
     body     TEXT    NOT NULL,
     UNIQUE (task_id, seq, position)
 ) STRICT;
@@ -68,11 +69,6 @@ CREATE TRIGGER count_moved_task AFTER UPDATE OF state ON tasks WHEN new.state <>
         WHERE tenant = old.tenant AND caller = old.caller AND state = old.state;
     INSERT INTO counts VALUES (new.tenant, new.caller, new.state, 1)
         ON CONFLICT DO UPDATE SET tasks = tasks + 1;
-END;
-
-CREATE TRIGGER count_deleted_task AFTER DELETE ON tasks BEGIN
-    UPDATE counts SET tasks = tasks - 1
-        WHERE tenant = old.tenant AND caller = old.caller AND state = old.state;
 END;
 
 -- The outbox. Each webhook is a cursor into its task's log, and a due time.
@@ -115,4 +111,27 @@ CREATE TRIGGER wake_configs AFTER UPDATE OF seq ON tasks
 WHEN new.push_configs > 0 AND new.seq > old.seq BEGIN
     UPDATE push_configs SET due_at = new.updated_at
         WHERE task_id = new.id AND due_at IS NULL AND phase IN ('following', 'final_only');
+END;
+
+-- The tasks that have finished, and have no cancel hook to run and no delivery to make.
+CREATE VIEW spent_tasks AS SELECT id FROM tasks
+    WHERE state IN (3, 4, 5, 7) AND node IS NULL AND due_at IS NULL AND NOT EXISTS (
+        SELECT 1 FROM push_configs WHERE task_id = tasks.id AND due_at IS NOT NULL
+    );
+
+-- How many tasks have been erased in each state, so that throughput can be told from the counts.
+CREATE TABLE erased (
+    state INTEGER NOT NULL PRIMARY KEY,
+    tasks INTEGER NOT NULL
+) STRICT;
+
+CREATE TRIGGER erase_task AFTER DELETE ON tasks BEGIN
+    DELETE FROM receipts
+        WHERE digest IN (SELECT receipt FROM log WHERE task_id = old.id) AND task_id = old.id;
+    DELETE FROM log WHERE task_id = old.id;
+    DELETE FROM push_configs WHERE task_id = old.id;
+    UPDATE counts SET tasks = tasks - 1
+        WHERE tenant = old.tenant AND caller = old.caller AND state = old.state;
+    DELETE FROM counts WHERE tenant = old.tenant AND caller = old.caller AND tasks = 0;
+    INSERT INTO erased VALUES (old.state, 1) ON CONFLICT DO UPDATE SET tasks = tasks + 1;
 END;

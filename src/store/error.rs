@@ -14,6 +14,9 @@ pub enum StoreError {
     /// What was read back is not what this version writes.
     #[error("the database holds data that cannot be read: {0}")]
     Corrupt(String),
+    /// The task was erased between the reading of its row and of its log.
+    #[error("the task has been erased")]
+    Erased,
     /// The store cannot be opened as configured.
     #[error("{0}")]
     Setup(String),
@@ -29,10 +32,12 @@ impl StoreError {
 /// The cause goes to the log, and the client learns only whether to try again.
 impl From<StoreError> for model::Error {
     fn from(error: StoreError) -> Self {
-        tracing::warn!(%error, "a call failed");
-        match error {
+        let refusal = match error {
+            StoreError::Erased => return Self::TaskNotFound,
             StoreError::Unavailable(_) => Self::Unavailable,
             StoreError::Corrupt(_) | StoreError::Setup(_) => Self::Internal,
-        }
+        };
+        tracing::warn!(%error, "a call failed");
+        refusal
     }
 }

@@ -34,8 +34,7 @@ where
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Query<'static, DB, DB::Arguments> {
-        // The id as each database's indexes have it.
-        let id = if DB::NAME == "PostgreSQL" { r#"id COLLATE "POSIX""# } else { "id" };
+        let id = indexed_id::<DB>();
         let below = after.map(|_| format!("AND (status_at, {id}) < ($5, $6)")).unwrap_or_default();
         let order = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7");
         let ranges = self.index_ranges().map(|range| {
@@ -88,4 +87,9 @@ where
             .bind(self.filter.context_id.as_deref().unwrap_or_default())
             .bind(self.filter.since.map_or(0, Timestamp::millis))
     }
+}
+
+/// The id as each database's indexes have it.
+pub fn indexed_id<DB: Database>() -> &'static str {
+    if DB::NAME == "PostgreSQL" { r#"id COLLATE "POSIX""# } else { "id" }
 }

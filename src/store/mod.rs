@@ -2,11 +2,12 @@
 //!
 //! A store holds one small [`TaskRow`] and one append-only log for each task. It never looks inside
 //! a log's records, so plugging in another database takes no knowledge of the protocol: implement
-//! [`Store`] and its [`Outbox`], and run the [`conformance`] suite against them.
+//! [`Store`], its [`Outbox`] and its [`Estate`], and run the [`conformance`] suite against them.
 
 mod batch;
 pub mod conformance;
 mod error;
+mod estate;
 mod list;
 mod outbox;
 #[cfg(feature = "postgres")]
@@ -22,6 +23,7 @@ use futures_util::stream::BoxStream;
 
 pub(crate) use batch::Batcher;
 pub use error::StoreError;
+pub use estate::{Estate, Purge, Scope, Tally};
 pub use outbox::{
     Attempt, ConfigRow, Destination, Outbox, PendingConfigs, Phase, Progress, Queue, Registration,
     Release, Ticket,
@@ -36,13 +38,13 @@ pub use sqlite::SqliteStore;
 use crate::model::{Alias, NodeId, Owner, TaskId, TenantId, Timestamp};
 
 /// The result of a call to a [`Store`].
-pub type Result<T> = std::result::Result<T, StoreError>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// A database of tasks.
 ///
 /// No call may hang: one that cannot be served soon returns [`StoreError::Unavailable`].
 #[async_trait]
-pub trait Store: Outbox {
+pub trait Store: Outbox + Estate {
     /// Applies `writes`, 512 at most, in one transaction, and returns once it is safe on disk.
     ///
     /// Each write has its own result, and one that is [`Written::Stale`] leaves no trace. No two

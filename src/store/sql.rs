@@ -57,6 +57,10 @@ pub trait Columns {
         Ok(self.maybe_int(index)?.map(Timestamp::from_millis))
     }
 
+    fn state(&self, index: usize) -> Result<TaskState> {
+        TaskState::from_number(self.int(index)?).ok_or_else(|| unreadable(index))
+    }
+
     /// Reads [`task_columns`].
     fn task(&self) -> Result<TaskRow> {
         Ok(TaskRow {
@@ -72,7 +76,7 @@ pub trait Columns {
             epoch: self.int(8)?,
             position: self.int(9)?,
             seq: self.int(10)?,
-            state: TaskState::from_number(self.int(11)?).ok_or_else(|| unreadable(11))?,
+            state: self.state(11)?,
             status_at: self.time(12)?,
             updated_at: self.time(13)?,
             bytes: self.int(14)?,

@@ -80,8 +80,8 @@ counted AS (
     GROUP BY tenant, caller, state HAVING sum(change) <> 0 ORDER BY tenant, caller, state
     ON CONFLICT (tenant, caller, state, shard) DO UPDATE SET tasks = counts.tasks + excluded.tasks
 )
-INSERT INTO log (task_id, seq, position, outline, body)
-SELECT id, seq, position, outline, body FROM writes
+INSERT INTO log (task_id, seq, position, outline, receipt, body)
+SELECT id, seq, position, outline, receipt, body FROM writes
 -- IS TRUE makes this a hash look-up, however few rows the planner expects.
 WHERE (id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)) IS TRUE
 -- The number is above zero if the batch may have made a push config due.

@@ -4,6 +4,7 @@
 //! open transaction, and cannot hold up the others.
 
 mod commit;
+mod estate;
 mod hints;
 mod open;
 mod outbox;

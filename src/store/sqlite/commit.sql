@@ -38,8 +38,8 @@ CREATE TEMP TRIGGER apply_write INSTEAD OF INSERT ON writes WHEN new.id IS NOT N
         updated_at = new.updated_at, bytes = new.bytes, outline_bytes = new.outline_bytes,
         crashes = new.crashes, node = new.node, due_at = new.due_at;
 
-    INSERT INTO log (task_id, seq, position, outline, body)
-    VALUES (new.id, new.seq, new.position, new.outline, new.body);
+    INSERT INTO log (task_id, seq, position, outline, receipt, body)
+    VALUES (new.id, new.seq, new.position, new.outline, new.receipt, new.body);
 
     REPLACE INTO receipts (digest, task_id, at)
     SELECT new.receipt, new.id, new.updated_at WHERE new.receipt IS NOT NULL;

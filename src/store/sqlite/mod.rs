@@ -1,6 +1,8 @@
 //! The SQLite store: one file, one node, one writing connection and a few that read.
 
+mod backup;
 mod commit;
+mod estate;
 mod open;
 mod outbox;
 

@@ -41,6 +41,7 @@ impl SqliteStore {
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
+            .pragma("secure_delete", "ON")
             // A commit that splits a page walks the whole cache, so a larger one is slower.
             .pragma("cache_size", "-4096")
             .pragma("wal_autocheckpoint", "4096")
@@ -75,16 +76,12 @@ impl SqliteStore {
 /// The lock is a file of its own, since closing any handle to the database would drop the locks
 /// that SQLite holds on it.
 fn create_and_lock(database: &Path) -> io::Result<File> {
-    let mut private = OpenOptions::new();
-    private.write(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut private, 0o600);
-
-    match private.clone().create_new(true).open(database) {
+    match private_file().create_new(true).open(database) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }
-    let lock = private.create(true).open(database.canonicalize()?.with_added_extension("lock"))?;
+    let lock =
+        private_file().create(true).open(database.canonicalize()?.with_added_extension("lock"))?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::Error(error)) => Err(error),
@@ -92,4 +89,13 @@ fn create_and_lock(database: &Path) -> io::Result<File> {
             "another server is using it; stop that one, or use Postgres to run several",
         )),
     }
+}
+
+/// Opens a file for writing. One that this creates is for its owner's eyes only.
+pub(super) fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }

@@ -1,0 +1,57 @@
+//! Copying a database that a server is using.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{self, Path},
+};
+
+use sqlx::{ConnectOptions, Connection, query, sqlite::SqliteConnectOptions};
+
+use super::{SqliteStore, open::private_file};
+use crate::store::{Result, StoreError};
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+impl SqliteStore {
+    /// Writes the database at `from`, as of one moment, to the new file `to`. A server may be using
+    /// it, and is not held up. The copy is on disk, and whole, before it gets its name.
+    ///
+    /// The copy does not hold the [secret key](crate::Builder::secret_key).
+    pub async fn back_up(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
+        let (from, to) = (from.as_ref(), to.as_ref());
+        let draft = to.with_added_extension(format!("{:08x}.part", fastrand::u32(..)));
+        let result = copy(from, &draft, to).await;
+        _ = fs::remove_file(draft);
+        result.map_err(|cause| {
+            let (from, to) = (from.display(), to.display());
+            StoreError::Setup(format!("cannot back up {from} to {to}: {cause}"))
+        })
+    }
+}
+
+async fn copy(from: &Path, draft: &Path, to: &Path) -> Result<(), Cause> {
+    if !from.is_file() {
+        return Err("there is no such database".into());
+    }
+    if to.symlink_metadata().is_ok() {
+        return Err("that exists already; name a new file".into());
+    }
+    let options = SqliteConnectOptions::new().filename(from).read_only(true);
+    let mut db = options.disable_statement_logging().connect().await?;
+    query("SELECT 1 FROM tasks, log LIMIT 0").execute(&mut db).await?;
+
+    let file = private_file().create_new(true).open(draft)?;
+    // Absolute, so that SQLite cannot take it for a URI.
+    let name = path::absolute(draft)?.into_os_string().into_encoded_bytes();
+    query("VACUUM INTO CAST(? AS TEXT)").bind(name).execute(&mut db).await?;
+    db.close().await?;
+    file.sync_all()?;
+    fs::rename(draft, to)?;
+    Ok(sync_folder_of(to)?)
+}
+
+/// Makes a file's name as durable as its content.
+fn sync_folder_of(file: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(file.with_file_name("."))?.sync_all() } else { Ok(()) }
+}
