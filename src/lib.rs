@@ -25,6 +25,7 @@
 //! - [`push`] has the settings for webhooks.
 //! - [`store`] has the databases, and the trait for plugging in another.
 
+mod admin;
 pub mod agent;
 pub mod agents;
 mod archive;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The one caller of an open tenant.
-const ANONYMOUS: &str = "anonymous";
+pub const ANONYMOUS: &str = "anonymous";
 
 pub struct Guard {
     tenants: Arc<dyn Tenants>,

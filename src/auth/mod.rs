@@ -39,7 +39,7 @@ use std::fmt;
 use async_trait::async_trait;
 use axum::http::{HeaderMap, header::AUTHORIZATION};
 
-pub(crate) use guard::{Guard, Pass};
+pub(crate) use guard::{ANONYMOUS, Guard, Pass};
 pub use jwt::{Algorithm, Jwt};
 pub(crate) use keys::ApiKeys;
 pub(crate) use site::{Site, is_loopback};

@@ -6,6 +6,7 @@
 mod card;
 mod check;
 mod compose;
+mod database;
 mod failure;
 mod follower;
 mod init;
@@ -48,12 +49,16 @@ enum Command {
     Serve(Settings),
     /// Sends a message to any A2A agent, and prints the reply as it comes
     Send(send::Send),
-    /// Lists, reads, follows and cancels an agent's tasks
+    /// Lists, reads, follows, cancels and retries an agent's tasks
     Tasks(tasks::Tasks),
     /// Shows an agent's card
     Card(card::Card),
     /// Checks the configuration as `serve` would, without opening the database or a port
     Check(Settings),
+    /// Creates or upgrades the database's tables, as `serve` does when it starts
+    Migrate(database::Database),
+    /// Copies a SQLite database, while a server uses it or not
+    Backup(database::Backup),
     /// Prints a random key: for a caller, for the admin, or for TASKHOLD_SECRET_KEY
     Keygen,
     /// Prints a completion script for a shell
@@ -83,6 +88,8 @@ impl Command {
             Self::Tasks(tasks) => tasks.run(screen).await.map_err(|it| tasks.target.advise(it)),
             Self::Card(mut card) => card.run(screen).await.map_err(|it| card.target.advise(it)),
             Self::Check(settings) => check::run(settings, screen),
+            Self::Migrate(database) => database.migrate(screen).await,
+            Self::Backup(backup) => backup.run(screen).await,
             Self::Keygen => Ok(screen.lines(&SecretKey::generate().to_hex())?),
             Self::Completions { shell } => Ok(screen.lines(&completions(shell))?),
         }

@@ -7,7 +7,7 @@ use crate::{
     config::{self, Overrides},
 };
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(after_help = "\
 Variables:
   TASKHOLD_API_KEY     A key that the default tenant's callers must send
@@ -32,6 +32,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn of_file(config: Option<PathBuf>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
     pub fn load(self) -> Result<Builder, config::Error> {
         let Self { listen, database, public_url, config: file } = self;
         // A secret has no flag, since any user of the machine can read a process's arguments.

@@ -1,17 +1,22 @@
 //! Which agent a client command calls, and which credentials may go to it.
 
-use std::env;
+use std::{env, time::Duration};
 
+use reqwest::{Method, RequestBuilder};
 use url::Url;
 
 use super::{
     failure::{Cause, Failure, Result},
     text::quoted,
 };
-use crate::client::{self, Binding, Client, Reason};
+use crate::{
+    client::{self, Binding, Client, Reason},
+    outbound,
+};
 
 /// Where `taskhold serve` listens unless it is told otherwise.
 const LOCAL_SERVER: &str = "http://127.0.0.1:8080";
+const ADMIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -53,19 +58,10 @@ impl Target {
     }
 
     pub fn builder(&self) -> Result<client::Builder> {
-        let home = Home::from_env();
-        let url = self.url.as_deref().unwrap_or(&home.url);
+        let (url, headers) = self.url_and_headers()?;
         let mut client = self.trust.iter().fold(Client::builder(url), client::Builder::trust);
-        let mut token = self.token.as_deref().or(home.token_for(url));
-        for header in &self.headers {
-            // Checked here because clap would quote the header, secret and all.
-            let malformed = || Failure::input("A --header must have the form `NAME: VALUE`");
-            let (name, value) = header.split_once(':').ok_or_else(malformed)?;
-            token = token.filter(|_| !name.eq_ignore_ascii_case("authorization"));
-            client = client.header(name, value.trim());
-        }
-        if let Some(token) = token {
-            client = client.header("Authorization", format!("Bearer {token}"));
+        for (name, value) in headers {
+            client = client.header(name, value);
         }
         if let Some(tenant) = &self.tenant {
             client = client.tenant(tenant);
@@ -75,6 +71,31 @@ impl Target {
             Some(BindingName::Rest) => client.binding(Binding::Rest),
             None => client,
         })
+    }
+
+    /// A request to `path` under the server's `/admin`.
+    pub fn admin_request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        let (url, headers) = self.url_and_headers()?;
+        let unusable = || Failure::input("The URL must be an http or https URL");
+        let mut url = Url::parse(&url).map_err(|_| unusable())?;
+        url.path_segments_mut().map_err(|()| unusable())?.pop_if_empty().push("admin").extend(path);
+        let request = outbound::client(&url).request(method, url).timeout(ADMIN_TIMEOUT);
+        Ok(headers.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
+    }
+
+    fn url_and_headers(&self) -> Result<(String, Vec<(&str, String)>)> {
+        let home = Home::from_env();
+        let url = self.url.as_deref().unwrap_or(&home.url);
+        let (mut token, mut headers) = (self.token.as_deref().or(home.token_for(url)), Vec::new());
+        for header in &self.headers {
+            // Checked here because clap would quote the header, secret and all.
+            let malformed = || Failure::input("A --header must have the form `NAME: VALUE`");
+            let (name, value) = header.split_once(':').ok_or_else(malformed)?;
+            token = token.filter(|_| !name.eq_ignore_ascii_case("authorization"));
+            headers.push((name, value.trim().to_owned()));
+        }
+        headers.extend(token.map(|token| ("Authorization", format!("Bearer {token}"))));
+        Ok((url.to_owned(), headers))
     }
 
     /// A command line that calls the same agent. It leaves out whatever may be a secret.

@@ -1,6 +1,6 @@
 //! `[tenants.ID]`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 
@@ -26,6 +26,8 @@ pub struct Section {
     extended_card: Option<card::Section>,
     #[serde(default)]
     limits: LimitsSection,
+    deadline: Option<Parsed<Duration>>,
+    retention: Option<Parsed<Duration>>,
     #[serde(default)]
     signing_secret: Many<Parsed<SigningSecret>>,
 }
@@ -78,6 +80,8 @@ impl Section {
             .card(public)
             .maybe(extended, Tenant::extended_card)
             .limits(self.limits.build())
+            .maybe(self.deadline.map(Parsed::get), Tenant::deadline)
+            .maybe(self.retention.map(Parsed::get), Tenant::retention)
             .each(self.signing_secret.into_iter().map(Parsed::get), Tenant::signing_secret))
     }
 }

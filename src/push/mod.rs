@@ -25,6 +25,7 @@ mod worker;
 pub(crate) use configs::{Checked, id_for};
 pub use key::{InvalidSecretKey, SecretKey};
 pub use policy::{AddressRange, HostPattern, InvalidRule, Policy};
+pub(crate) use standing::Standing;
 pub(crate) use worker::Worker;
 
 pub use crate::signature::{InvalidSigningSecret, SigningSecret};

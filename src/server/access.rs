@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Builder, Tls, operator::Operators};
+use super::{Builder, Tls};
 use crate::{
+    admin::Operators,
     auth::{ApiKeys, Authenticator, Guard, Jwt, Site, is_loopback},
     tenant::{Directory, Key, Tenant, Tenants},
 };
@@ -17,6 +18,7 @@ pub(super) struct Access {
     pub jwts: Vec<Jwt>,
     pub authenticators: Vec<Arc<dyn Authenticator>>,
     pub admin_key: Option<Key>,
+    pub operator_routes: Option<bool>,
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
     pub tls: Option<Tls>,
@@ -49,12 +51,19 @@ impl Builder {
         self
     }
 
-    /// The Bearer token that opens `/metrics`.
+    /// The Bearer token that opens `/admin`, the console's data and `/metrics`.
     ///
-    /// Without one, that exists only on a loopback server with no authentication and no outside
+    /// Without one, they exist only on a loopback server with no authentication and no outside
     /// [`public_url`](Self::public_url).
     pub fn admin_key(mut self, key: impl AsRef<str>) -> Self {
         self.access.admin_key = Some(Key::new(key.as_ref()));
+        self
+    }
+
+    /// Whether to serve `/admin`, `/console` and `/metrics`. By default a server of its own does,
+    /// and [mounted](Self::mount) routes do not. Those need an [`admin_key`](Self::admin_key) for it.
+    pub fn operator_routes(mut self, serve: bool) -> Self {
+        self.access.operator_routes = Some(serve);
         self
     }
 

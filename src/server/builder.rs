@@ -19,6 +19,7 @@ use super::{
     stop_signal, telemetry,
 };
 use crate::{
+    admin::Admin,
     agent::Agent,
     model::{TenantId, limits},
     push::{Policy, SecretKey, Worker},
@@ -85,6 +86,11 @@ impl Builder {
     /// Where tasks are kept; `sqlite://taskhold.db` by default.
     pub fn database(self, url: impl Into<String>) -> Self {
         Self { database: Database::Url(url.into()), ..self }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn database_url(self) -> Option<String> {
+        if let Database::Url(url) = self.database { Some(url) } else { None }
     }
 
     /// Keeps tasks in a store that is already open. The server closes it when it stops.
@@ -180,6 +186,10 @@ impl Builder {
         let url = self.public_url.clone().ok_or_else(|| {
             StartError::Settings("a mounted server needs `public_url`, for its cards".into())
         })?;
+        // Nothing here can tell who reaches the host's listener.
+        if self.access.operator_routes == Some(true) && self.access.admin_key.is_none() {
+            return Err(StartError::Settings("mounted operator routes need `admin_key`".into()));
+        }
         let (router, runtime) = self.assemble(url, false).await?;
         // Timers and recovery stop with the last handle, so the routes hold one of their own.
         Ok((router.layer(axum::Extension(runtime.clone())), runtime))
@@ -195,7 +205,8 @@ impl Builder {
         let Guards { tenants, callers, operators } = self.guards(&url.parse().map_err(unusable)?);
         let signer = self.signer.and_then(Result::ok);
         let mut loops = JoinSet::new();
-        let metrics = standalone.then(|| telemetry::install(&mut loops)).flatten();
+        let serves_operators = self.access.operator_routes.unwrap_or(standalone);
+        let metrics = serves_operators.then(|| telemetry::install(&mut loops)).flatten();
         let store = match self.database {
             Database::Url(url) => store::open(&url).await?,
             Database::Open(store) => store,
@@ -204,14 +215,16 @@ impl Builder {
         let supervisor = Supervisor::start(store, tenants, self.node, &mut loops).await?;
         let node = supervisor.node().clone();
         let push = Worker::start(node, self.push, key, webhook::render, &mut loops);
-        let service =
-            Service::new(supervisor.clone(), push.clone(), callers, url).signing_with(signer);
+        let service = Service::new(supervisor.clone(), push.clone(), callers, url);
+        let service = Arc::new(service.signing_with(signer));
         let Self { max_request_bytes, older_dialects, .. } = self;
+        let known = self.tenants.into_keys().collect();
+        let admin = Admin::start(service.clone(), known, max_request_bytes, &mut loops);
         let transport = Transport { service, max_request_bytes, older_dialects };
 
         let mut routes = layers::cors(transport.into_router(), &self.access.origins);
-        if let Some((operators, metrics)) = operators.zip(metrics) {
-            routes = routes.merge(operators.routes(metrics));
+        if let Some(operators) = operators.filter(|_| serves_operators) {
+            routes = routes.merge(admin.routes(operators, metrics));
         }
         Ok((layers::challenge(routes), Runtime::new(supervisor, push, loops, self.drain_timeout)))
     }

@@ -166,6 +166,11 @@ impl Builder {
             );
             return Err(Flaw::new(&here, problem));
         }
+        // Zero means "never" to many programs, and here it would mean "at once".
+        for (name, span) in [("deadline", tenant.deadline), ("retention", tenant.retention)] {
+            let problem = "must be more than zero; leave it out for none";
+            require(span.is_none_or(|span| !span.is_zero()), &["tenants", id, name], problem)?;
+        }
         self.check_limits(id, &tenant.limits)
     }
 

@@ -6,7 +6,6 @@ mod check;
 mod error;
 mod layers;
 mod listen;
-mod operator;
 mod runtime;
 mod telemetry;
 mod tls;

@@ -11,10 +11,9 @@ use tokio::{
 };
 
 use crate::{
-    model::{Error, TaskId, limits},
+    model::{Error, TaskId},
     push::Worker,
     supervisor::Supervisor,
-    task::Json,
 };
 
 /// The least time that the hand-over is allowed. Cut short, it would leave agents running, the store
@@ -52,10 +51,6 @@ impl Runtime {
         name: &str,
         payload: impl Serialize,
     ) -> Result<(), Error> {
-        limits::check_id("task", task)?;
-        limits::check_id("name", name)?;
-        let payload =
-            Json::encode(&payload).map_err(|e| Error::invalid("payload", e.to_string()))?;
         self.0.supervisor.signal(task, name, payload).await
     }
 

@@ -35,7 +35,9 @@ pub struct Call<'a> {
     pub tenant: Arc<Tenant>,
     pub dialect: Dialect,
     pub extensions: Activated,
-    envelope: Envelope<'a>,
+    headers: &'a HeaderMap,
+    peer: Option<SocketAddr>,
+    method: &'a str,
 }
 
 impl Service {
@@ -56,7 +58,8 @@ impl Service {
         // Only now, so that a stranger cannot use up a tenant's allowance.
         self.meter.count_call(&tenant)?;
         let extensions = Activated::by(envelope.headers, &tenant)?;
-        Ok(Call { owner, tenant, dialect: envelope.dialect, extensions, envelope })
+        let Envelope { dialect, headers, peer, method, .. } = envelope;
+        Ok(Call { owner, tenant, dialect, extensions, headers, peer, method })
     }
 
     /// The tenant whose public card a request asks for.
@@ -65,14 +68,20 @@ impl Service {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// A call that an operator makes in `owner`'s name.
+    pub fn by_operator(tenant: Arc<Tenant>, owner: Owner, headers: &'a HeaderMap) -> Self {
+        let (dialect, extensions) = (Dialect::V1_0, Activated(Vec::new()));
+        Self { owner, tenant, dialect, extensions, headers, peer: None, method: "admin" }
+    }
+
     /// What the agent is told of this call.
     pub(super) fn request(
         &self,
         metadata: Metadata,
         accepted_output_modes: Vec<String>,
     ) -> Request {
-        let Envelope { headers, peer, method, .. } = self.envelope;
+        let Self { headers, peer, method, .. } = *self;
         let chosen = self.tenant.agent.headers().iter().filter_map(|name| {
             let value = headers.get(name)?;
             Some((name.clone(), String::from_utf8_lossy(value.as_bytes()).into_owned()))

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Call, Service, history_length};
 use crate::{
-    model::{Error, ListTasks, Owner, TaskId, TaskPage, Timestamp, limits},
+    model::{Error, ListTasks, TaskId, TaskPage, Timestamp, limits},
     store::Filter,
 };
 
@@ -16,16 +16,13 @@ impl Service {
         call: &Call<'_>,
         request: ListTasks,
     ) -> Result<TaskPage, Error> {
-        let page_size = request.page_size.unwrap_or(50);
-        if !(1..=100).contains(&page_size) {
-            return Err(Error::invalid("pageSize", "must be from 1 to 100"));
-        }
+        let page_size = PageToken::size(request.page_size)?;
         let history = history_length("historyLength", request.history_length)?;
         request.context_id.iter().try_for_each(|id| limits::check_id("contextId", id))?;
 
         let ListTasks { context_id, status: state, status_timestamp_after: since, .. } = request;
         let (owner, filter) = (&call.owner, Filter { context_id, state, since });
-        let listing = fingerprint(owner, &filter);
+        let listing = PageToken::listing((&owner.tenant, &owner.caller), &filter);
         let token = request.page_token.map(|text| PageToken::read(&text, listing)).transpose()?;
 
         let after = token.as_ref().map(|token| (token.at, &token.id));
@@ -59,19 +56,31 @@ impl Service {
 
 /// It needs no signature: the owner comes from the call, so a forged one reaches nothing new.
 #[derive(Serialize, Deserialize)]
-struct PageToken {
-    listing: u64,
-    total: i32,
-    at: Timestamp,
-    id: TaskId,
+pub struct PageToken {
+    pub listing: u64,
+    pub total: i32,
+    pub at: Timestamp,
+    pub id: TaskId,
 }
 
 impl PageToken {
-    fn write(&self) -> String {
+    pub fn size(requested: Option<i32>) -> Result<i32, Error> {
+        let size = Some(requested.unwrap_or(50)).filter(|size| (1..=100).contains(size));
+        size.ok_or_else(|| Error::invalid("pageSize", "must be from 1 to 100"))
+    }
+
+    /// Tells one list from another, so that a token serves only its own.
+    pub fn listing(owners: impl Serialize, Filter { context_id, state, since }: &Filter) -> u64 {
+        let json = serde_json::to_vec(&(owners, context_id, state, since));
+        let hash = Sha256::digest(json.expect("a filter is plain data"));
+        u64::from_be_bytes(hash[..8].try_into().expect("a hash has 32 bytes"))
+    }
+
+    pub fn write(&self) -> String {
         URL_SAFE_NO_PAD.encode(serde_json::to_vec(self).expect("a token is plain data"))
     }
 
-    fn read(text: &str, listing: u64) -> Result<Self, Error> {
+    pub fn read(text: &str, listing: u64) -> Result<Self, Error> {
         let json = URL_SAFE_NO_PAD.decode(text).unwrap_or_default();
         match serde_json::from_slice::<Self>(&json) {
             Ok(token) if token.listing != listing => {
@@ -81,10 +90,4 @@ impl PageToken {
             _ => Err(Error::invalid("pageToken", "is not a token that this server gave out")),
         }
     }
-}
-
-fn fingerprint(owner: &Owner, Filter { context_id, state, since }: &Filter) -> u64 {
-    let json = serde_json::to_vec(&(&owner.tenant, &owner.caller, context_id, state, since));
-    let hash = Sha256::digest(json.expect("a filter is plain data"));
-    u64::from_be_bytes(hash[..8].try_into().expect("a hash has 32 bytes"))
 }

@@ -11,6 +11,7 @@ mod meter;
 mod operation;
 mod push;
 mod resend;
+mod retry;
 mod send;
 mod signer;
 mod stream;
@@ -21,6 +22,7 @@ use metrics::{counter, histogram};
 
 pub use call::{Call, Envelope};
 pub use extensions::Activated;
+pub use list::PageToken;
 pub use operation::{Operation, Reply, Sending};
 pub use signer::Signer;
 pub use stream::{EventStream, Item};
@@ -35,8 +37,8 @@ use crate::{
 };
 
 pub struct Service {
-    supervisor: Supervisor,
-    push: Arc<Worker>,
+    pub supervisor: Supervisor,
+    pub push: Arc<Worker>,
     guard: Guard,
     meter: Meter,
     resends: Resends,

@@ -26,8 +26,16 @@ pub fn digest(
     // Earlier turns may have ids that the server made up, so only what they say counts.
     let turns: Vec<_> = preamble.iter().map(|turn| (turn.role, &turn.parts)).collect();
     let json = serde_json::to_vec(&(&owner.tenant, &owner.caller, turns, message, metadata));
-    let hash = Sha256::digest(json.expect("messages are plain data"));
-    Digest(hash[..16].try_into().expect("a hash has 32 bytes"))
+    hash(&json.expect("messages are plain data"))
+}
+
+/// No message has this digest, since what is hashed for one is JSON.
+pub fn retry_digest(failed: &TaskId) -> Digest {
+    hash(format!("retry {failed}").as_bytes())
+}
+
+fn hash(bytes: &[u8]) -> Digest {
+    Digest(Sha256::digest(bytes)[..16].try_into().expect("a hash has 32 bytes"))
 }
 
 pub struct Resends {

@@ -6,13 +6,13 @@ use super::{Call, EventStream, Reply, Sending, Service, history_length, resend, 
 use crate::{
     agent::Incoming,
     model::{
-        AgentCard, Alias, ContextId, Dialect, Error, Message, Role, SendMessage, Task, TaskId,
-        Timestamp, limits,
+        AgentCard, Alias, Artifact, ContextId, Dialect, Error, Message, Role, SendMessage, Task,
+        TaskId, Timestamp, limits,
     },
     push::Checked,
     store::{Digest, Riders, TaskRow},
     supervisor::{Feed, NewTask, Refusal, until_unraced},
-    task::{Answer, Origin, Request, View},
+    task::{Answer, Command, Ending, Origin, Request, View},
 };
 
 /// A send that has been checked.
@@ -185,12 +185,15 @@ impl Service {
         }
 
         let id = TaskId::generate();
+        let at = Timestamp::now();
         let origin = Origin {
-            at: Timestamp::now(),
+            at,
             version: agent.card.version.clone(),
             preamble: preamble.iter().map(|turn| addressed(turn, &id, &context_id)).collect(),
             message: addressed(message, &id, &context_id),
             request: request.clone(),
+            deadline: call.tenant.deadline.map(|span| at + span),
+            retries: None,
         };
         let generation = match former_alias.flatten() {
             Some((former, generation)) if Some(&former) == alias.as_ref() => generation + 1,
@@ -203,19 +206,26 @@ impl Service {
             context_id,
             owner: call.owner.clone(),
             tenant: call.tenant.clone(),
+            agent: agent.name.clone(),
             dialect: call.dialect,
             alias: alias.clone().map(|alias| (alias, generation)),
             origin: Arc::new(origin),
             riders,
             head_start: *blocking,
-            reply,
+            opening: reply.map(completion).unwrap_or_default(),
         };
         let (view, feed) = self.supervisor.create(task).await?;
         Ok(Accepted::Task(view, feed, call.dialect))
     }
 }
 
-fn addressed(message: &Message, id: &TaskId, context_id: &ContextId) -> Message {
+/// Keeps a direct reply as a completed task. Some clients read artifacts, and some the status.
+fn completion(reply: Message) -> Vec<Command> {
+    let chunk = Artifact::new("reply", reply.parts.clone()).last();
+    vec![Command::Write { chunk, step: None }, Command::End(Ending::Completed(Some(reply)))]
+}
+
+pub(super) fn addressed(message: &Message, id: &TaskId, context_id: &ContextId) -> Message {
     Message { task_id: Some(id.clone()), context_id: Some(context_id.clone()), ..message.clone() }
 }
 

@@ -3,7 +3,7 @@
 //! It awaits each commit before it looks at its mailbox again, so what it tells anyone is on disk.
 //! The agent runs in a tokio task of its own, so a cancel waits for one commit at most.
 
-use std::{convert::Infallible, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{convert::Infallible, mem, ops::ControlFlow, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use kameo::{
@@ -130,13 +130,11 @@ impl Message<Pump> for TaskActor {
 
 impl TaskActor {
     async fn create(&mut self, mut new: Box<NewTask>, reply: Reply<Accepted>) {
-        let (head_start, direct_reply) = (new.head_start, new.reply.take());
+        let (head_start, opening) = (new.head_start, mem::take(&mut new.opening));
         match LiveTask::create(*new, self.link()) {
             Ok(mut task) => {
                 self.creator = Some((reply, task.subscribe()));
-                if let Some(message) = direct_reply {
-                    task.complete_with(message);
-                }
+                opening.into_iter().for_each(|command| task.direct(command));
                 let pumps_itself = head_start && task.give_head_start();
                 self.task = Some(task);
                 if !pumps_itself {
@@ -249,7 +247,13 @@ impl TaskActor {
             return;
         }
         let link = self.link();
-        let Ok(row) = self.row().await else { return };
+        let row = match self.row().await {
+            Ok(row) => row,
+            Err(error) => {
+                self.task.take_if(|_| error == Error::TaskNotFound);
+                return;
+            }
+        };
         self.task.take_if(|task| !task.is_current(&row));
         if self.task.is_none() && self.node.runs(&row) {
             self.task = LiveTask::load(row, slot, link).await.ok();

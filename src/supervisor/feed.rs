@@ -4,14 +4,14 @@
 //! or whose task is parked or on another node, reads the store. A channel that closes means "attach
 //! again", never "the stream is over".
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, slice, sync::Arc, time::Duration};
 
 use tokio::sync::{
     broadcast::{self, error::RecvError},
     oneshot, watch,
 };
 
-use super::{Supervisor, router::Order};
+use super::{Node, Supervisor, router::Order};
 use crate::{
     model::{ContextId, Error, TaskId},
     store::{StoreError, TaskRow},
@@ -85,7 +85,8 @@ impl Feed {
         Self { supervisor, id, context_id, cursor: view.seq, ready, source, behind }
     }
 
-    /// The next event. It outlasts an outage of the store, and fails only when the node stops.
+    /// The next event. It outlasts an outage of the store, and fails only when the node stops or
+    /// the task is erased.
     pub async fn next(&mut self) -> Result<Event, Error> {
         loop {
             if let Some(event) = self.ready.pop_front() {
@@ -113,7 +114,7 @@ impl Feed {
     }
 
     async fn catch_up(&mut self) -> Result<(), Error> {
-        match self.supervisor.node.archive.events(&self.id, &self.context_id, self.cursor).await {
+        match self.unread().await {
             Ok(events) if events.is_empty() => self.behind = false,
             Ok(events) => self.accept(events),
             Err(StoreError::Unavailable(_)) => {
@@ -123,6 +124,16 @@ impl Feed {
             Err(error) => return Err(error.into()),
         }
         Ok(())
+    }
+
+    async fn unread(&self) -> Result<Vec<Event>, StoreError> {
+        let Node { archive, store, .. } = &*self.supervisor.node;
+        let events = archive.events(&self.id, &self.context_id, self.cursor).await?;
+        let will_wait = events.is_empty() && matches!(self.source, Source::Watch(_));
+        if will_wait && store.rows(slice::from_ref(&self.id)).await?.is_empty() {
+            return Err(StoreError::Erased);
+        }
+        Ok(events)
     }
 
     async fn attach_again(&mut self) -> Result<(), Error> {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     agent::{Facts, Hosted, RunHandle},
-    model::{Alias, Artifact, ContextId, Dialect, Error, Message, Owner, TaskId, Timestamp},
+    model::{Alias, ContextId, Dialect, Error, Owner, TaskId, TaskState, Timestamp},
     store::{Riders, Schedule, TaskRow, Write, Written},
     task::{
         Command, Draft, Ending, Entry, Event, Failure, Key, Machine, Need, Origin, Outcome, View,
@@ -33,6 +33,7 @@ pub struct NewTask {
     pub context_id: ContextId,
     pub owner: Owner,
     pub tenant: Arc<Tenant>,
+    pub agent: Arc<str>,
     pub dialect: Dialect,
     pub alias: Option<(Alias, u32)>,
     pub origin: Arc<Origin>,
@@ -40,8 +41,8 @@ pub struct NewTask {
     /// Whether the creator waits for the task to settle anyway, so that the agent may run up to its
     /// first wait before the first commit. A quick task then needs no second one.
     pub head_start: bool,
-    /// The agent's direct reply, if the task only stands for that. It then completes with no run.
-    pub reply: Option<Message>,
+    /// What the task has done before any run: the work that a retry keeps, or a direct reply.
+    pub opening: Vec<Command>,
 }
 
 pub struct LiveTask {
@@ -72,7 +73,9 @@ struct Pending {
 
 impl LiveTask {
     pub fn create(new: NewTask, link: Link) -> Result<Box<Self>, Error> {
-        let NewTask { id, context_id, owner, tenant, dialect, alias, origin, riders, .. } = new;
+        let NewTask {
+            id, context_id, owner, tenant, agent, dialect, alias, origin, riders, ..
+        } = new;
         let node = &link.node;
         if node.is_draining() {
             return Err(Error::Unavailable);
@@ -95,7 +98,7 @@ impl LiveTask {
             context_id,
             dialect,
             alias,
-            agent: tenant.agent.name.clone(),
+            agent,
             epoch: 0,
             position: 0,
             seq: 0,
@@ -226,7 +229,7 @@ impl LiveTask {
     }
 
     /// Executes a command that has no sender to refuse. It can only be too large.
-    fn direct(&mut self, command: Command) {
+    pub fn direct(&mut self, command: Command) {
         if let Err(error) = self.execute(command) {
             self.fail(&format!("{error}."));
         }
@@ -253,13 +256,6 @@ impl LiveTask {
             self.machine.apply(entry);
         }
         true
-    }
-
-    /// Completes a task that is not on disk yet. Some clients read artifacts, and some the status.
-    pub fn complete_with(&mut self, reply: Message) {
-        let chunk = Artifact::new("reply", reply.parts.clone()).last();
-        self.direct(Command::Write { chunk, step: None });
-        self.direct(Command::End(Ending::Completed(Some(reply))));
     }
 
     /// Starts the agent on a task that is not on disk yet, if there is a slot for it.
@@ -408,6 +404,9 @@ impl LiveTask {
         if finishes {
             counter!("taskhold_tasks_finished_total", "state" => state.name()).increment(1);
             histogram!("taskhold_task_seconds").record(status_at.since(self.machine.origin.at));
+            if state == TaskState::Failed && self.machine.origin.is_overdue(status_at) {
+                counter!("taskhold_tasks_expired_total").increment(1);
+            }
         }
     }
 }

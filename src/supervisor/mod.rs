@@ -25,6 +25,7 @@ use kameo::{
     actor::{ActorRef, Spawn},
     mailbox,
 };
+use serde::Serialize;
 use tokio::{
     sync::oneshot,
     task::JoinSet,
@@ -41,7 +42,7 @@ use self::{
     router::{Order, Router},
 };
 use crate::{
-    model::{Error, TaskId, Timestamp},
+    model::{Error, TaskId, Timestamp, limits},
     store::{self, Riders, Store, TaskRow},
     task::{Answer, Json, View},
     tenant::Tenants,
@@ -120,7 +121,16 @@ impl Supervisor {
 
     /// A task that another node is running gets a few seconds to park before it is taken from there,
     /// since that would interrupt its step.
-    pub async fn signal(&self, id: &TaskId, name: &str, payload: Json) -> Result<(), Error> {
+    pub async fn signal(
+        &self,
+        id: &TaskId,
+        name: &str,
+        payload: impl Serialize,
+    ) -> Result<(), Error> {
+        limits::check_id("task", id)?;
+        limits::check_id("name", name)?;
+        let payload =
+            Json::encode(&payload).map_err(|e| Error::invalid("payload", e.to_string()))?;
         until_unraced(|raced_for| {
             let (name, payload) = (name.to_owned(), payload.clone());
             let seize = raced_for > Duration::from_secs(3);

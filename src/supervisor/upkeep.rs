@@ -100,11 +100,15 @@ async fn rescan(supervisor: &Supervisor, shared: bool) -> Result<()> {
     if shared {
         let (reply, watched) = oneshot::channel();
         supervisor.order(Order::Watched(reply));
-        let watched = watched.await.unwrap_or_default();
+        let mut watched = watched.await.unwrap_or_default();
         if !watched.is_empty() {
-            let mut rows = node.store.rows(&watched.keys().cloned().collect::<Vec<_>>()).await?;
-            rows.retain(|row| row.seq > watched[&row.id]);
-            supervisor.order(Order::Changed(rows.into_iter().map(|row| row.id).collect()));
+            for row in node.store.rows(&watched.keys().cloned().collect::<Vec<_>>()).await? {
+                if row.seq <= watched[&row.id] {
+                    watched.remove(&row.id);
+                }
+            }
+            // The others have moved on, or have been erased.
+            supervisor.order(Order::Changed(watched.into_keys().collect()));
         }
     }
     Ok(())

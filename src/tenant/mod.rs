@@ -4,7 +4,10 @@ mod directory;
 mod key;
 mod limits;
 
-use std::{fmt, time::SystemTime};
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 pub use directory::{Directory, Tenants};
 pub use key::Key;
@@ -37,6 +40,8 @@ pub struct Tenant {
     pub(crate) keys: Vec<(String, Key)>,
     pub(crate) declared_open: bool,
     pub(crate) limits: Limits,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) retention: Option<Duration>,
     pub(crate) signing_secrets: Vec<SigningSecret>,
 }
 
@@ -57,6 +62,8 @@ impl Tenant {
             keys: Vec::new(),
             declared_open: false,
             limits: Limits::default(),
+            deadline: None,
+            retention: None,
             signing_secrets: Vec::new(),
         }
     }
@@ -95,6 +102,18 @@ impl Tenant {
     /// Replaces the default limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Fails each new task that has not finished this long after it was accepted, whether it is
+    /// running or waiting. There is no deadline by default.
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Erases each task this long after it finished, or later if it has a webhook delivery pending.
+    /// By default tasks are kept for ever.
+    pub fn retention(self, retention: Duration) -> Self {
+        Self { retention: Some(retention), ..self }
     }
 
     /// Signs the tenant's webhook deliveries. Each secret that is added signs them, so that

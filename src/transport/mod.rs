@@ -8,7 +8,7 @@ pub mod dialects;
 mod exchange;
 #[cfg(feature = "grpc")]
 mod grpc;
-mod json;
+pub mod json;
 mod jsonrpc;
 mod rest;
 mod sse;
@@ -26,6 +26,8 @@ use axum::{
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tokio::sync::OnceCell;
+
+pub use exchange::collect;
 
 use self::exchange::Exchange;
 use crate::service::Service;
@@ -49,7 +51,7 @@ pub const RESERVED_SEGMENTS: &[&str] = &[
 ];
 
 pub struct Transport {
-    pub service: Service,
+    pub service: Arc<Service>,
     pub max_request_bytes: usize,
     /// Whether the dialects that came before 1.0 are served.
     pub older_dialects: bool,

@@ -2,6 +2,7 @@
 //!
 //! Each test is named for the rule that it holds, and starts its own server and database.
 
+mod admin;
 mod admission;
 mod agent;
 mod auth;

@@ -2,6 +2,7 @@
 
 mod get;
 mod list;
+mod operate;
 mod watch;
 
 use super::{failure::Result, screen::Screen, target::Target, text};
@@ -36,6 +37,8 @@ enum Command {
     Watch(Which),
     /// Cancels a task
     Cancel(Which),
+    #[command(flatten)]
+    Operate(operate::Operation),
 }
 
 #[derive(clap::Args)]
@@ -52,6 +55,7 @@ impl Tasks {
             Command::Get { task, history } => self.get(&task.id, *history, screen).await,
             Command::Watch(task) => self.watch(&task.id, screen).await,
             Command::Cancel(task) => self.cancel(&task.id, screen).await,
+            Command::Operate(operation) => self.operate(operation, screen).await,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The command line, through the real binary. Other people's servers are in tests/peers.
 
 mod credentials;
+mod operate;
 mod send;
 mod setup;
 mod strangers;

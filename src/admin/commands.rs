@@ -1,0 +1,176 @@
+//! What an operator can do to tasks. Each command is logged, without its content.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+    http::HeaderMap,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Admin, Shared,
+    wire::{Body, Result},
+};
+use crate::{
+    auth::ANONYMOUS,
+    model::{
+        CallerId, ConfigId, ContextId, Error, Message, MessageId, Owner, SendMessage, Task, TaskId,
+        TenantId, json, limits,
+    },
+    service::{Call, Operation, Reply},
+    store::TaskRow,
+};
+
+/// Owns what is sent in nobody's name to a tenant that tells its callers apart.
+const OPERATOR: &str = "operator";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewMessage {
+    text: String,
+    #[serde(default, deserialize_with = "json::non_empty")]
+    context_id: Option<ContextId>,
+    #[serde(default, deserialize_with = "json::non_empty")]
+    caller: Option<CallerId>,
+    message_id: Option<MessageId>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Answer {
+    text: String,
+    /// The id of the question that the operator saw.
+    question_id: Option<MessageId>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signal {
+    name: String,
+    #[serde(default)]
+    payload: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Redelivery {
+    from_start: bool,
+}
+
+pub async fn send(
+    State(admin): Shared,
+    Path(tenant): Path<TenantId>,
+    Body(NewMessage { text, context_id, caller, message_id }): Body<NewMessage>,
+) -> Result {
+    caller.iter().try_for_each(|caller| limits::check_id("caller", caller))?;
+    let message_id = message_id.unwrap_or_else(MessageId::generate);
+    admin.deliver(tenant, caller, Message { context_id, message_id, ..Message::user(text) }).await
+}
+
+pub async fn answer(
+    State(admin): Shared,
+    Path(id): Path<TaskId>,
+    Body(Answer { text, question_id }): Body<Answer>,
+) -> Result {
+    let row = admin.row(&id).await?;
+    if let Some(seen) = question_id {
+        let question = admin.node().archive.view(&row).await?.status.message;
+        if question.is_none_or(|question| question.message_id != seen) {
+            return Err(Error::Unsupported("That question is no longer open".into()).into());
+        }
+    }
+    let Owner { tenant, caller } = row.owner.clone();
+    let message = Message { task_id: Some(id), ..Message::user(text) };
+    admin.deliver(tenant, Some(caller), message).await.inspect(|_| log("answer", &row))
+}
+
+pub async fn cancel(State(admin): Shared, Path(id): Path<TaskId>, _: Body<Nothing>) -> Result {
+    let row = admin.row(&id).await?;
+    let task = Task::from(admin.supervisor.cancel(&id).await?);
+    log("cancel", &row);
+    Ok(Json(json!({ "task": task })))
+}
+
+pub async fn retry(State(admin): Shared, Path(id): Path<TaskId>, _: Body<Nothing>) -> Result {
+    let failed = admin.row(&id).await?;
+    let retry = admin.row(&admin.service.retry(&failed).await?).await?;
+    log("retry", &failed);
+    Ok(Json(json!({ "task": Task::from(admin.node().archive.view(&retry).await?) })))
+}
+
+pub async fn signal(
+    State(admin): Shared,
+    Path(id): Path<TaskId>,
+    Body(Signal { name, payload }): Body<Signal>,
+) -> Result {
+    let row = admin.row(&id).await?;
+    admin.supervisor.signal(&id, &name, payload).await?;
+    log("signal", &row);
+    Ok(Json(json!({})))
+}
+
+pub async fn redeliver(
+    State(admin): Shared,
+    Path((id, config)): Path<(TaskId, ConfigId)>,
+    Body(Redelivery { from_start }): Body<Redelivery>,
+) -> Result {
+    limits::check_id("config", &config)?;
+    let row = admin.row(&id).await?;
+    admin.push.redeliver(&row, &config, from_start).await.map_err(|error| match error {
+        Error::TaskNotFound => {
+            Error::MethodNotFound("The task has no push config of that id".into())
+        }
+        other => other,
+    })?;
+    log("redeliver", &row);
+    Ok(Json(json!({})))
+}
+
+pub async fn erase_task(State(admin): Shared, Path(id): Path<TaskId>) -> Result {
+    let row = admin.row(&id).await?;
+    admin.erase(std::slice::from_ref(&row)).await?;
+    log("erase", &row);
+    Ok(Json(json!({})))
+}
+
+pub async fn erase_tenant(State(admin): Shared, Path(tenant): Path<TenantId>) -> Result {
+    limits::check_id("tenant", &tenant)?;
+    tracing::info!(?tenant, command = "erase", "an operator's command");
+    // It may take longer than a proxy waits, and should not stop halfway for that.
+    let erasing = tokio::spawn(async move { admin.erase_all_of(&tenant).await });
+    Ok(Json(json!({ "erased": erasing.await.map_err(|_| Error::Internal)?? })))
+}
+
+impl Admin {
+    /// Sends a message as a client would, and does not wait for the task.
+    async fn deliver(
+        &self,
+        tenant: TenantId,
+        caller: Option<CallerId>,
+        message: Message,
+    ) -> Result {
+        let unknown = || Error::MethodNotFound("This node has no such tenant".into());
+        let served = self.node().tenants.get(&tenant).await?.ok_or_else(unknown)?;
+        let usual = if served.is_open() { ANONYMOUS } else { OPERATOR };
+        let owner = Owner { tenant, caller: caller.unwrap_or_else(|| usual.into()) };
+
+        let mut request = SendMessage::from(message);
+        request.configuration.return_immediately = true;
+        let no_headers = HeaderMap::new();
+        let call = Call::by_operator(served, owner, &no_headers);
+        match self.service.execute(&call, Operation::Send(request.into())).await? {
+            Reply::Task(task, _) => Ok(Json(json!({ "task": task }))),
+            Reply::Message(message) => Ok(Json(json!({ "message": message }))),
+            _ => unreachable!("a send gives a task or a message"),
+        }
+    }
+}
+
+fn log(command: &str, TaskRow { id, owner, .. }: &TaskRow) {
+    tracing::info!(tenant = %owner.tenant, task = %id, command, "an operator's command");
+}

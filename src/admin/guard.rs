@@ -1,0 +1,52 @@
+//! Who counts as an operator.
+
+use axum::{
+    extract::{Request, State},
+    http::{
+        HeaderValue,
+        header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS},
+        request::Parts,
+    },
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+
+use super::wire::Refused;
+use crate::{
+    auth::{Credentials, Site},
+    model::Error,
+    tenant::Key,
+};
+
+#[derive(Clone)]
+pub enum Operators {
+    /// Whoever has the admin key. It is never a cookie, so no foreign page can have it sent.
+    Holding(Key),
+    /// Whoever can reach a server that only this machine can, and that keeps nothing from anyone.
+    Local(Site),
+}
+
+impl Operators {
+    fn recognize(&self, head: &Parts) -> Result<(), Error> {
+        match (self, Credentials::new(&head.headers, None).bearer()) {
+            (Self::Local(site), _) => site.check(head).map_err(|_| {
+                Error::Forbidden("Without an `admin_key`, this is only for this machine, and not for other sites' pages".into())
+            }),
+            (Self::Holding(key), Some(token)) if key.matches(&Key::new(token)) => Ok(()),
+            _ => Err(Error::Unauthenticated("Send the admin key as a Bearer token".into())),
+        }
+    }
+}
+
+pub async fn guard(State(operators): State<Operators>, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let mut response = match operators.recognize(&head) {
+        Ok(()) => next.run(Request::from_parts(head, body)).await,
+        Err(error) => Refused(error).into_response(),
+    };
+    let headers = [(CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, text)| (name, HeaderValue::from_static(text))));
+    response
+}

@@ -1,0 +1,111 @@
+//! `GET /admin/tasks`: every owner's tasks, each in a few words.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{RawQuery, State},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Shared, wire::Result};
+use crate::{
+    model::{
+        CallerId, ContextId, Message, NodeId, TaskId, TaskState, TenantId, Timestamp, json, limits,
+    },
+    service::PageToken,
+    store::{Filter, Scope, TaskRow},
+    task::{Origin, View, excerpt},
+    transport::json::convert,
+};
+
+const PREVIEW_BYTES: usize = 200;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Query {
+    tenant: Option<TenantId>,
+    caller: Option<CallerId>,
+    context_id: Option<ContextId>,
+    state: Option<TaskState>,
+    since: Option<Timestamp>,
+    #[serde(default, deserialize_with = "json::scalar")]
+    page_size: Option<i32>,
+    page_token: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    id: TaskId,
+    tenant: TenantId,
+    caller: CallerId,
+    context_id: ContextId,
+    agent: Arc<str>,
+    state: TaskState,
+    created_at: Timestamp,
+    status_at: Timestamp,
+    updated_at: Timestamp,
+    preview: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status_text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<NodeId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    due_at: Option<Timestamp>,
+    crashes: u32,
+    bytes: u64,
+}
+
+impl Summary {
+    pub fn of(row: &TaskRow, origin: &Origin, view: &View) -> Self {
+        let preview = |message: &Message| excerpt(&message.text(), PREVIEW_BYTES);
+        Self {
+            id: row.id.clone(),
+            tenant: row.owner.tenant.clone(),
+            caller: row.owner.caller.clone(),
+            context_id: row.context_id.clone(),
+            agent: row.agent.clone(),
+            state: row.state,
+            created_at: origin.at,
+            status_at: row.status_at,
+            updated_at: row.updated_at,
+            preview: preview(&origin.message),
+            status_text: view.status.message.as_ref().map(preview),
+            node: row.schedule.node().cloned(),
+            due_at: row.schedule.due_at(),
+            crashes: row.crashes,
+            bytes: row.bytes,
+        }
+    }
+}
+
+pub async fn show(State(admin): Shared, RawQuery(query): RawQuery) -> Result {
+    // A form sends the fields that were left blank too.
+    let query = query.unwrap_or_default();
+    let given = url::form_urlencoded::parse(query.as_bytes()).filter(|(_, it)| !it.is_empty());
+    let Query { tenant, caller, context_id, state, since, page_size, page_token } =
+        convert(given.collect::<Value>())?;
+    tenant.iter().try_for_each(|id| limits::check_id("tenant", id))?;
+    caller.iter().try_for_each(|id| limits::check_id("caller", id))?;
+    context_id.iter().try_for_each(|id| limits::check_id("contextId", id))?;
+
+    let (scope, filter) = (Scope { tenant, caller }, Filter { context_id, state, since });
+    let listing = PageToken::listing((&scope.tenant, &scope.caller), &filter);
+    let token = page_token.map(|text| PageToken::read(&text, listing)).transpose()?;
+    let size = PageToken::size(page_size)? as usize;
+
+    let node = admin.node();
+    let after = token.as_ref().map(|token| (token.at, &token.id));
+    let rows = node.store.browse(&scope, &filter, after, size + 1).await?;
+    let summarize = |row: &TaskRow, origin: &Origin, view| Summary::of(row, origin, &view);
+    let page = node.archive.page_of(rows, size, false, summarize).await?;
+    let total = match &token {
+        Some(token) => token.total,
+        None => node.store.count_all(&scope, &filter).await?.try_into().unwrap_or(i32::MAX),
+    };
+    let next = page.next.map(|(at, id)| PageToken { listing, total, at, id }.write());
+    let next = next.unwrap_or_default();
+    Ok(Json(json!({ "tasks": page.tasks, "nextPageToken": next, "totalSize": total })))
+}

@@ -1,0 +1,105 @@
+//! What operators see and do: the admin API, the console that is built on it, and retention.
+//!
+//! Everything here reaches every tenant's tasks, so every route that has data is behind [`guard`].
+
+mod activity;
+mod commands;
+mod console;
+mod detail;
+mod erase;
+mod guard;
+mod list;
+mod overview;
+mod survey;
+mod wire;
+
+use std::{slice, sync::Arc};
+
+use axum::{
+    Router,
+    extract::State,
+    middleware::from_fn_with_state,
+    response::IntoResponse,
+    routing::{delete, get, post},
+};
+use metrics_exporter_prometheus::PrometheusHandle;
+use tokio::task::JoinSet;
+
+pub use guard::Operators;
+
+use self::survey::Survey;
+use crate::{
+    model::{Error, TaskId, TenantId, limits},
+    push::Worker,
+    service::Service,
+    store::TaskRow,
+    supervisor::{Node, Supervisor},
+};
+
+pub struct Admin {
+    service: Arc<Service>,
+    supervisor: Supervisor,
+    push: Arc<Worker>,
+    /// The tenants that the server started with. Others are known only by their tasks.
+    tenants: Vec<TenantId>,
+    max_request_bytes: usize,
+    survey: Survey,
+}
+
+type Shared = State<Arc<Admin>>;
+
+impl Admin {
+    /// Starts the survey and retention in `loops`. They run whether or not the routes are served.
+    pub fn start(
+        service: Arc<Service>,
+        tenants: Vec<TenantId>,
+        max_request_bytes: usize,
+        loops: &mut JoinSet<()>,
+    ) -> Arc<Self> {
+        let (supervisor, push) = (service.supervisor.clone(), service.push.clone());
+        let survey = Survey::default();
+        let admin =
+            Arc::new(Self { service, supervisor, push, tenants, max_request_bytes, survey });
+        loops.spawn(admin.clone().keep_surveying());
+        loops.spawn(admin.clone().keep_retaining());
+        admin
+    }
+
+    /// `metrics` is `None` if the host program has a recorder of its own.
+    pub fn routes(
+        self: Arc<Self>,
+        operators: Operators,
+        metrics: Option<PrometheusHandle>,
+    ) -> Router {
+        let mut routes = Router::new()
+            .route("/admin/overview", get(overview::show))
+            .route("/admin/tasks", get(list::show))
+            .route("/admin/tasks/{id}", get(detail::show).delete(commands::erase_task))
+            .route("/admin/tasks/{id}/answer", post(commands::answer))
+            .route("/admin/tasks/{id}/cancel", post(commands::cancel))
+            .route("/admin/tasks/{id}/retry", post(commands::retry))
+            .route("/admin/tasks/{id}/signal", post(commands::signal))
+            .route("/admin/tasks/{id}/webhooks/{config}/redeliver", post(commands::redeliver))
+            .route("/admin/tenants/{id}", delete(commands::erase_tenant))
+            .route("/admin/tenants/{id}/messages", post(commands::send));
+        if let Some(metrics) = metrics {
+            routes = routes.route("/metrics", get(move |admin| scrape(admin, metrics)));
+        }
+        let guarded = routes.route_layer(from_fn_with_state(operators, guard::guard));
+        guarded.with_state(self).merge(console::routes())
+    }
+
+    fn node(&self) -> &Node {
+        self.supervisor.node()
+    }
+
+    async fn row(&self, id: &TaskId) -> Result<TaskRow, Error> {
+        limits::check_id("id", id)?;
+        self.node().store.rows(slice::from_ref(id)).await?.pop().ok_or(Error::TaskNotFound)
+    }
+}
+
+async fn scrape(State(admin): Shared, metrics: PrometheusHandle) -> impl IntoResponse {
+    admin.refresh_gauges().await;
+    ([("content-type", "text/plain; version=0.0.4")], metrics.render())
+}

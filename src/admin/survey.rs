@@ -1,0 +1,119 @@
+//! How the whole store stands, sampled for the console's charts and for the gauges.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use metrics::gauge;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::{sleep, timeout};
+
+use super::Admin;
+use crate::{
+    model::{TaskState, Timestamp},
+    store::{PendingConfigs, Result, Tally},
+};
+
+const EVERY: Duration = Duration::from_secs(5);
+/// An hour's worth.
+const KEPT: usize = 720;
+/// A scrape is wanted most when the database is away, so it waits only this long for fresh gauges.
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Survey(Mutex<VecDeque<Sample>>);
+
+/// A number of tasks for each state, by its name.
+pub type ByState = BTreeMap<&'static str, u64>;
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sample {
+    at: Timestamp,
+    states: ByState,
+    /// All that ever finished, the erased ones too. So it only grows, and its slope is a rate.
+    finished: ByState,
+    queued: u64,
+    oldest_queued_ms: u128,
+    webhooks_pending: u64,
+    webhooks_failing: u64,
+}
+
+impl Survey {
+    pub fn history(&self) -> Vec<Sample> {
+        self.0.lock().iter().cloned().collect()
+    }
+}
+
+impl Admin {
+    pub(super) async fn keep_surveying(self: Arc<Self>) {
+        loop {
+            // The heartbeat reports an outage, and the charts show a gap.
+            if let Ok((sample, _)) = self.sample().await {
+                let mut samples = self.survey.0.lock();
+                if samples.len() == KEPT {
+                    samples.pop_front();
+                }
+                samples.push_back(sample);
+            }
+            sleep(EVERY).await;
+        }
+    }
+
+    pub(super) async fn refresh_gauges(&self) {
+        _ = timeout(SCRAPE_PATIENCE, self.sample()).await;
+    }
+
+    /// Sets the gauges too, and returns the tallies that went into it.
+    pub(super) async fn sample(&self) -> Result<(Sample, Vec<Tally>)> {
+        let (store, at) = (&self.node().store, Timestamp::now());
+        let tallies = store.tallies().await?;
+        let stored = tallies.iter().map(|tally| (tally.state, tally.tasks));
+        let ever = stored.clone().chain(store.erased().await?);
+
+        let mut queues = store.backlog(at).await?;
+        queues.retain(|queue| queue.first <= at);
+        let oldest = queues.iter().map(|queue| at.since(queue.first)).max().unwrap_or_default();
+        queues.sort_unstable_by(|a, b| a.tenant.cmp(&b.tenant));
+        queues.dedup_by(|a, b| a.tenant == b.tenant);
+        let mut queued = 0;
+        for queue in queues {
+            queued += store.count_due(&queue.tenant, at).await?;
+        }
+
+        let PendingConfigs { pending, failing } = store.count_pending().await?;
+        let sample = Sample {
+            at,
+            states: by_state(stored),
+            finished: by_state(ever.filter(|(state, _)| state.is_terminal())),
+            queued,
+            oldest_queued_ms: oldest.as_millis(),
+            webhooks_pending: pending,
+            webhooks_failing: failing,
+        };
+        sample.set_gauges();
+        Ok((sample, tallies))
+    }
+}
+
+impl Sample {
+    fn set_gauges(&self) {
+        for state in TaskState::ALL.map(TaskState::name) {
+            let tasks = self.states.get(state).copied().unwrap_or(0);
+            gauge!("taskhold_tasks", "state" => state).set(tasks as f64);
+        }
+        gauge!("taskhold_queued_tasks").set(self.queued as f64);
+        gauge!("taskhold_oldest_queued_seconds").set(self.oldest_queued_ms as f64 / 1000.0);
+        gauge!("taskhold_webhooks_pending").set(self.webhooks_pending as f64);
+        gauge!("taskhold_webhooks_failing").set(self.webhooks_failing as f64);
+    }
+}
+
+pub fn by_state(counts: impl Iterator<Item = (TaskState, u64)>) -> ByState {
+    let mut sums = ByState::new();
+    counts.for_each(|(state, tasks)| *sums.entry(state.name()).or_default() += tasks);
+    sums
+}

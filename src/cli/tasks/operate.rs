@@ -1,0 +1,93 @@
+//! `taskhold tasks retry`, `signal`, `redeliver` and `erase`, which call the admin API.
+
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
+
+use super::{Tasks, Which};
+use crate::{
+    cli::{
+        failure::{Failure, Result},
+        screen::Screen,
+        text,
+    },
+    model::ConfigId,
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Operation {
+    /// Retries a failed task as a new one that keeps its finished steps; needs the admin key
+    Retry(Which),
+    /// Ends a task's wait for a signal; needs the admin key
+    Signal {
+        #[command(flatten)]
+        task: Which,
+        /// The name of the wait
+        name: String,
+        /// The payload, as JSON
+        #[arg(default_value = "null", value_parser = |text: &str| text.parse::<Value>())]
+        payload: Value,
+    },
+    /// Tries a task's webhook again now; needs the admin key
+    Redeliver {
+        #[command(flatten)]
+        task: Which,
+        /// The id of the push config
+        #[arg(value_parser = crate::cli::id::<ConfigId>())]
+        config: ConfigId,
+        /// Send every event again
+        #[arg(long)]
+        from_start: bool,
+    },
+    /// Deletes a task for good, canceling it if it is unfinished; needs the admin key
+    Erase(Which),
+}
+
+impl Tasks {
+    pub(super) async fn operate(&self, operation: &Operation, screen: &mut Screen) -> Result {
+        let (task, method, path, body, done): (_, _, &[&str], _, _) = match operation {
+            Operation::Retry(task) => (task, Method::POST, &["retry"], json!({}), "Retried"),
+            Operation::Signal { task, name, payload } => {
+                let body = json!({ "name": name, "payload": payload });
+                (task, Method::POST, &["signal"], body, "Signaled")
+            }
+            Operation::Redeliver { task, config, from_start } => {
+                let body = json!({ "fromStart": from_start });
+                (task, Method::POST, &["webhooks", config, "redeliver"], body, "Redelivering for")
+            }
+            Operation::Erase(task) => (task, Method::DELETE, &[], json!({}), "Erased"),
+        };
+        let reply = self.call(method, &[&["tasks", &task.id], path].concat(), &body).await?;
+        let done = format!("{done} {}", text::one_line(&task.id));
+        match reply["task"]["id"].as_str() {
+            _ if self.json => Ok(screen.json(reply.get("task").unwrap_or(&reply))?),
+            Some(new) => Ok(screen.lines(&format!("{done} as {}", text::one_line(new)))?),
+            None => Ok(screen.lines(&done)?),
+        }
+    }
+
+    async fn call(&self, method: Method, path: &[&str], body: &Value) -> Result<Value> {
+        let response = self.target.admin_request(method, path)?.json(body).send().await;
+        let response = response.map_err(|error| {
+            let cause = crate::agent::Error::from(error.without_url());
+            Failure::input(format!("Cannot reach the server: {cause}"))
+        })?;
+        let status = response.status();
+        let reply: Value = response.json().await.unwrap_or_default();
+        if status.is_success() && reply.is_object() {
+            return Ok(reply);
+        }
+        let message = text::one_line(reply["error"]["message"].as_str().unwrap_or_default());
+        // The protocol's routes, which get what the admin API does not, give details.
+        let is_admin_api = !message.is_empty() && reply["error"].get("details").is_none();
+        Err(match status {
+            _ if !is_admin_api => Failure::input(format!("There is no admin API here ({status})"))
+                .hint(
+                    "Give the server's own URL, with no tenant, and set its `admin_key`."
+                        .to_owned(),
+                ),
+            StatusCode::UNAUTHORIZED => Failure::input("This needs the server's admin key")
+                .hint("Pass it with --token, or set TASKHOLD_URL and TASKHOLD_TOKEN.".to_owned()),
+            _ => Failure::input(message),
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! Retrying a failed task. A finished task never changes, so the retry is a new one.
+
+use std::sync::Arc;
+
+use super::{Service, resend, send::addressed};
+use crate::{
+    model::{Error, TaskId, TaskState, Timestamp},
+    store::{Riders, TaskRow},
+    supervisor::{NewTask, Refusal, until_unraced},
+    task::{Lineage, Origin, Salvage},
+};
+
+impl Service {
+    /// Starts a task with the failed one's message, owner and finished work, and returns its id.
+    /// A retry has a receipt as a message does, so asking again gives the same task.
+    pub async fn retry(&self, failed: &TaskRow) -> Result<TaskId, Error> {
+        if failed.state != TaskState::Failed {
+            let why = format!("The task is {}; only a failed one can be retried", failed.state);
+            return Err(Error::Unsupported(why));
+        }
+        let receipt = Some(resend::retry_digest(&failed.id));
+        let _only_copy = self.resends.take_turn(receipt).await;
+        until_unraced(|_| async {
+            if let Some(earlier) = self.resends.first_task(receipt).await? {
+                return Ok(earlier);
+            }
+            let task = self.successor(failed, Riders { receipt, config: None }).await?;
+            Ok::<_, Refusal>(self.supervisor.create(task).await?.0.id)
+        })
+        .await
+    }
+
+    async fn successor(&self, failed: &TaskRow, riders: Riders) -> Result<NewTask, Error> {
+        let TaskRow { owner, context_id, dialect, agent, .. } = failed.clone();
+        let node = self.supervisor.node();
+        let missing = || Error::Unsupported("This node does not have the task's agent".into());
+        let tenant = node.tenants.get(&owner.tenant).await?.ok_or_else(missing)?;
+        let version = tenant.agent_named(&agent).ok_or_else(missing)?.card.version.clone();
+
+        let (machine, salvage) = node.archive.witness::<Salvage>(failed).await?;
+        let (id, at, old) = (TaskId::generate(), Timestamp::now(), &machine.origin);
+        let mut message = addressed(&old.message, &id, &context_id);
+        message.reference_task_ids.push(failed.id.clone());
+        let (previous, first) = (failed.id.clone(), old.first(&failed.id).clone());
+        let origin = Arc::new(Origin {
+            at,
+            version,
+            preamble: old.preamble.iter().map(|turn| addressed(turn, &id, &context_id)).collect(),
+            message,
+            request: old.request.clone(),
+            deadline: tenant.deadline.map(|span| at + span),
+            retries: Some(Lineage { previous, first }),
+        });
+        Ok(NewTask {
+            opening: salvage.into_commands(machine, &id),
+            id,
+            context_id,
+            owner,
+            tenant,
+            agent,
+            dialect,
+            alias: None,
+            origin,
+            riders,
+            head_start: false,
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! What a retry keeps of a failed task, and what it does again.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use serde_json::json;
+use taskhold::{
+    Artifact, Step, TaskContext,
+    agent::{Error, Result},
+    model::TaskState::*,
+};
+
+use super::{Admin, operations};
+use crate::support::{
+    Embedded, Notes,
+    inspect::{assembled, history, reaches, replay, text},
+};
+
+fn line(text: &str) -> taskhold::model::Chunk {
+    Artifact::text("log", format!("{text};")).appended()
+}
+
+#[tokio::test]
+async fn a_retry_keeps_keys_answers_and_finished_steps_and_drops_the_error() {
+    static NOTES: Notes = Notes::new();
+    async fn agent(task: TaskContext) -> Result<()> {
+        task.emit(line("start")).await?;
+        let look_up = Step::new("look up").retries(1).backoff(Duration::ZERO);
+        task.step(look_up, |step| async move {
+            NOTES.add("look up");
+            step.emit(line(&format!("attempt {}", step.attempt()))).await?;
+            if step.attempt() == 1 { Err(Error::transient("busy")) } else { Ok(()) }
+        })
+        .await?;
+        task.status("found it").await?;
+        let name = task.ask("name", "Who?").await?.text();
+        task.sleep("pause", Duration::from_millis(1)).await?;
+        let paid = task.step("pay", |step| async move {
+            step.emit(line("paying")).await?;
+            if NOTES.add(step.idempotency_key()) < 3 {
+                Err(Error::fail("declined"))
+            } else {
+                Ok(())
+            }
+        });
+        let paid = paid.await;
+        task.emit(line(&if paid.is_ok() { format!("paid {name}") } else { "sorry".into() }))
+            .await?;
+        paid
+    }
+    let server = Embedded::with(agent).await;
+    let (admin, client) = (Admin(server.url()), server.client());
+    let failed = client.answer(&client.send("go").await.id, "Ada").await.unwrap();
+    assert_eq!(
+        (failed.status.state, &*text(&failed, "log")),
+        (Failed, "start;attempt 2;paying;sorry;")
+    );
+
+    let (second, twin) = tokio::join!(admin.retry(&failed.id), admin.retry(&failed.id));
+    assert_eq!(second, twin, "asking twice must not do the work twice");
+    reaches(&client, &second, Failed).await;
+    let third = admin.retry(&second).await;
+    let done = reaches(&client, &third, Completed).await;
+
+    assert_eq!(text(&done, "log"), "start;attempt 2;paying;paid Ada;");
+    assert_eq!(assembled(&replay(&client, &third).await, "log"), text(&done, "log"));
+    assert_eq!(history(&done), ["go", "found it", "Who?", "Ada"]);
+    assert!(done.history.iter().all(|turn| turn.task_id.as_ref() == Some(&done.id)));
+    assert_eq!(done.history[0].reference_task_ids, [failed.id.clone(), second.clone().into()]);
+    assert_eq!(done.context_id, failed.context_id);
+    let notes = NOTES.all();
+    assert_eq!((notes.len(), NOTES.count("look up"), NOTES.count(&notes[2])), (5, 2, 3));
+    assert_eq!(client.get(&failed.id).await.unwrap(), failed, "a finished task never changes");
+
+    let page = admin.get(&format!("tasks/{third}")).await;
+    assert_eq!(page["retryOf"], second);
+    let carried = ["look up carried", "name carried", "pause carried"];
+    assert_eq!(operations(&page), [&carried[..], &["pay succeeded"]].concat());
+    let refused = admin.post(&format!("tasks/{third}/retry"), json!({})).await.unwrap_err();
+    assert!(refused.1.contains("only a failed one"), "{refused:?}");
+}
+
+#[tokio::test]
+async fn a_step_that_went_well_after_an_error_keeps_its_output_and_what_that_was_added_to() {
+    static NOTES: Notes = Notes::new();
+    async fn agent(task: TaskContext) -> Result<()> {
+        let flaky =
+            |_| async { if NOTES.add("first") == 1 { Err(Error::fail("no")) } else { Ok(()) } };
+        let first = task.step("first", flaky).await;
+        task.emit(Artifact::text("verdict", format!("{}", first.is_ok()))).await?;
+        task.emit(Artifact::text("log", "title;")).await?;
+        task.step(
+            "second",
+            |step| async move { step.emit(line(&NOTES.add("2").to_string())).await },
+        )
+        .await?;
+        first
+    }
+    let server = Embedded::with(agent).await;
+    let retry = Admin(server.url()).retry(&server.client().send("go").await.id).await;
+    let done = reaches(&server.client(), &retry, Completed).await;
+    assert_eq!([text(&done, "verdict"), text(&done, "log")], ["true", "title;1;"]);
+}
+
+#[tokio::test]
+async fn a_retry_asks_again_what_went_unanswered_and_keeps_unread_signals() {
+    static NOTES: Notes = Notes::new();
+    async fn agent(task: TaskContext) -> Result<()> {
+        let is_retry = !task.message().reference_task_ids.is_empty();
+        task.step("hold", |_| NOTES.until("signaled").map(Ok)).await?;
+        let patience = Duration::from_millis(if is_retry { 600_000 } else { 1 });
+        task.ask_within("name", "Who?", patience).await?.ok_or(Error::fail("nobody answered"))?;
+        task.emit(Artifact::text("code", task.wait_for::<String>("code").await?)).await
+    }
+    let server = Embedded::with(agent).await;
+    let (client, id) = (server.client(), server.client().start("go").await.id);
+    server.runtime().signal(&id, "code", "early").await.unwrap();
+    NOTES.add("signaled");
+    reaches(&client, &id, Failed).await;
+
+    let retry = Admin(server.url()).retry(&id).await;
+    reaches(&client, &retry, InputRequired).await;
+    assert_eq!(text(&client.answer(&retry, "Ada").await.unwrap(), "code"), "early");
+}
