@@ -29,8 +29,10 @@ where
         Self { owner, filter, database: PhantomData }
     }
 
+    /// The rows of a page, or an `aggregate` of them.
     pub fn page(
         &self,
+        aggregate: Option<&str>,
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Query<'static, DB, DB::Arguments> {
@@ -41,10 +43,12 @@ where
             let columns = task_columns!();
             format!("SELECT * FROM (SELECT {columns} {range} {below} {order}) AS newest")
         });
-        let sql = format!(
-            "SELECT * FROM ({}) AS merged {order}",
-            ranges.collect::<Vec<_>>().join(" UNION ALL ")
-        );
+        let ranges = ranges.collect::<Vec<_>>().join(" UNION ALL ");
+        let page = format!("SELECT * FROM ({ranges}) AS merged {order}");
+        let sql = match aggregate {
+            Some(aggregate) => format!("SELECT {aggregate} FROM ({page})"),
+            None => page,
+        };
         let (at, id) = after.map_or((0, ""), |(at, id)| (at.millis(), id));
         self.bound(sql).bind(at).bind(id).bind(int(limit))
     }

@@ -137,9 +137,8 @@ impl Store for PostgresStore {
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
-        sql::tasks(
-            &self.readers.fetch(Listing::<Postgres>::new(owner, filter).page(after, limit)).await?,
-        )
+        let page = Listing::<Postgres>::new(owner, filter).page(None, after, limit);
+        sql::tasks(&self.readers.fetch(page).await?)
     }
 
     async fn count(&self, owner: &Owner, filter: &Filter) -> Result<u64> {

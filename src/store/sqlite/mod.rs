@@ -5,8 +5,10 @@ mod commit;
 mod estate;
 mod open;
 mod outbox;
+mod packed;
+mod writer;
 
-use std::{fs::File, path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{
@@ -15,6 +17,7 @@ use sqlx::{
 };
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
 
+use self::writer::Writer;
 use super::{
     Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, StoreError, TaskRow, Write,
     Written,
@@ -30,11 +33,10 @@ type Query<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
 /// A lock beside the file keeps a second server out.
 #[derive(Debug)]
 pub struct SqliteStore {
-    writer: Dedicated,
+    writer: Arc<Writer>,
     /// Every send looks up a receipt, and a pool would add a trip to each look-up.
     receipt_reader: Dedicated,
     readers: SqlitePool,
-    lock: File,
     path: PathBuf,
     config_woken: Notify,
 }
@@ -129,7 +131,8 @@ impl Store for SqliteStore {
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
-        sql::tasks(&self.read(Listing::<Sqlite>::new(owner, filter).page(after, limit)).await?)
+        let page = Listing::<Sqlite>::new(owner, filter).page(Some(packed::TASKS), after, limit);
+        packed::tasks(&page.fetch_one(&self.readers).await.db()?)
     }
 
     async fn count(&self, owner: &Owner, filter: &Filter) -> Result<u64> {
@@ -254,8 +257,6 @@ impl Store for SqliteStore {
     async fn close(&self) {
         self.readers.close().await;
         self.receipt_reader.close().await;
-        // The last connection to close folds the write-ahead log into the file.
         self.writer.close().await;
-        _ = self.lock.unlock();
     }
 }

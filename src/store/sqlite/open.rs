@@ -13,7 +13,10 @@ use sqlx::{
 };
 use tokio::sync::Notify;
 
-use super::{Dedicated, SqliteStore, commit};
+use super::{
+    Dedicated, SqliteStore, commit,
+    writer::{BACKSTOP_PAGES, Writer},
+};
 use crate::store::{Result, StoreError, sql};
 
 const MIGRATIONS: &[(&str, &str)] =
@@ -31,12 +34,14 @@ impl SqliteStore {
         }
         let lock = create_and_lock(path).map_err(|error| cannot_open(&error))?;
 
+        let file = private_file().open(path).map_err(|error| cannot_open(&error))?;
+
         let options = SqliteConnectOptions::new()
             .filename(path)
             .busy_timeout(Duration::from_secs(2))
             .pragma("temp_store", "MEMORY")
             .disable_statement_logging();
-        let mut writer = options
+        let writing = options
             .clone()
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
@@ -44,16 +49,15 @@ impl SqliteStore {
             .pragma("secure_delete", "ON")
             // A commit that splits a page walks the whole cache, so a larger one is slower.
             .pragma("cache_size", "-4096")
-            .pragma("wal_autocheckpoint", "4096")
-            .pragma("journal_size_limit", "67108864")
-            .connect()
-            .await
-            .map_err(|error| cannot_open(&error))?;
+            .pragma("wal_autocheckpoint", BACKSTOP_PAGES.to_string())
+            .pragma("journal_size_limit", "67108864");
+        let mut writer = writing.connect().await.map_err(|error| cannot_open(&error))?;
         sql::migrator(MIGRATIONS)
             .run_direct(None, &mut writer, false)
             .await
             .map_err(sql::migration_failed)?;
         commit::prepare(&mut writer).await?;
+        let checkpointer = writing.connect().await.map_err(|error| cannot_open(&error))?;
 
         let options = options.read_only(true);
         let receipt_reader = options.connect().await.map_err(|error| cannot_open(&error))?;
@@ -63,10 +67,9 @@ impl SqliteStore {
             .test_before_acquire(false)
             .connect_lazy_with(options);
         Ok(Self {
-            writer: Dedicated::new(writer),
+            writer: Writer::start([writer, checkpointer], file, lock),
             receipt_reader: Dedicated::new(receipt_reader),
             readers,
-            lock,
             path: path.into(),
             config_woken: Notify::new(),
         })
