@@ -1,0 +1,98 @@
+"""The ASGI app that an agent becomes."""
+
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+from ._attempt import Attempt
+from ._content import Content, Message
+from ._errors import log
+from ._facts import CanceledTask
+from ._link import Event, HungUp, Inbox, Receive, Send
+from ._signature import Refusal, Verifier
+from ._step import call
+from ._task import Task
+from ._wire import Json
+
+Function: TypeAlias = Callable[[Task], Awaitable[Content | Message | None]]
+Hook = TypeVar("Hook", bound=Callable[[CanceledTask], object])
+
+_PROTOCOL = 1
+
+
+class Agent:
+    """An ASGI app that does taskhold's tasks. It keeps no state, so any copy can do any attempt."""
+
+    def __init__(
+        self, function: Function, *, secret: str | Sequence[str], max_age: float = 300
+    ) -> None:
+        """Serve `function`. See `agent` for the settings."""
+        secrets = [secret] if isinstance(secret, str) else secret
+        if not secrets or not all(secrets):
+            raise ValueError("An agent needs the `secret` that it has in taskhold.toml.")
+        if inspect.isfunction(function) and not inspect.iscoroutinefunction(function):
+            raise TypeError("An agent is an `async def`. Its steps may be plain functions.")
+        self._function = function
+        self._secrets = [secret.encode() for secret in secrets]
+        self._max_age = max_age
+        self._hook: Callable[[CanceledTask], object] | None = None
+
+    def on_cancel(self, hook: Hook) -> Hook:
+        """Decorate the function that undoes what a canceled task had started.
+
+        It runs at least once after a cancel, for a parked task and across a crash too. An
+        exception is logged, and does not make it run again.
+        """
+        self._hook = hook
+        return hook
+
+    async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            for phase in ("startup", "shutdown"):
+                await receive()
+                await send({"type": f"lifespan.{phase}.complete"})
+        elif scope["type"] != "http":
+            await send({"type": "websocket.close"})
+        elif scope["method"] != "POST":
+            await _answer(send, 405, "This is a taskhold worker. Send messages to its server.")
+        else:
+            try:
+                await self._serve(scope, Inbox(receive), send)
+            except Refusal as refusal:
+                log.warning("A request was refused. %s", refusal)
+                await _answer(send, refusal.status, str(refusal))
+            except HungUp:
+                pass
+
+    async def _serve(self, scope: Event, inbox: Inbox, send: Send) -> None:
+        verifier = Verifier(dict(scope["headers"]), self._secrets, self._max_age)
+        first: Json = json.loads(verifier.first(await inbox.line() or b""))
+        if first["protocol"] != _PROTOCOL:
+            raise Refusal(426, "taskhold speaks another version of the protocol than this package.")
+        attempt = Attempt(first, inbox, verifier)
+        if first["canceled"]:
+            await attempt.run(partial(self._clean_up, CanceledTask(first)), send)
+        else:
+            await attempt.run(partial(self._function, Task(first["task"], attempt.replay)), send)
+
+    async def _clean_up(self, task: CanceledTask) -> None:
+        if self._hook:
+            await call(partial(self._hook, task))
+
+
+def agent(*, secret: str | Sequence[str], max_age: float = 300) -> Callable[[Function], Agent]:
+    """Make an ASGI app of an async function of a `Task`.
+
+    Returning completes the task, with what is returned as its last status message. An exception
+    fails it. A request is served only if it was signed with `secret`, or with one of several, at
+    most `max_age` seconds ago.
+    """
+    return partial(Agent, secret=secret, max_age=max_age)
+
+
+async def _answer(send: Send, status: int, text: str) -> None:
+    headers = [(b"content-type", b"text/plain; charset=utf-8"), (b"allow", b"POST")]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": text.encode() + b"\n"})

@@ -1,0 +1,119 @@
+"""Messages and their parts."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias
+
+from ._errors import Misuse
+from ._wire import Json
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Part:
+    """One piece of a message or an artifact: `text`, a file's `raw` bytes, a `url`, or `data`."""
+
+    text: str | None = None
+    raw: bytes | None = None
+    url: str | None = None
+    data: Any = None
+    filename: str | None = None
+    media_type: str | None = None
+    metadata: Json = field(default_factory=dict)
+
+    @classmethod
+    def from_wire(cls, part: Json) -> Self:
+        """Read a part as A2A 1.0 writes it."""
+        return cls(
+            text=part.get("text"),
+            raw=base64.b64decode(part["raw"]) if "raw" in part else None,
+            url=part.get("url"),
+            data=part.get("data"),
+            filename=part.get("filename"),
+            media_type=part.get("mediaType"),
+            metadata=part.get("metadata", {}),
+        )
+
+    def to_wire(self) -> Json:
+        """Write it as A2A 1.0 does."""
+        raw = None if self.raw is None else base64.b64encode(self.raw).decode()
+        content = _present(text=self.text, raw=raw, url=self.url, data=self.data)
+        if len(content) > 1:
+            raise Misuse(f"A part holds one thing, and this has {' and '.join(content)}.")
+        metadata = self.metadata or None
+        about = _present(filename=self.filename, mediaType=self.media_type, metadata=metadata)
+        return (content or {"data": None}) | about
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What came with a message. It never holds the caller's credentials."""
+
+    method: str = ""
+    peer: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    extensions: list[str] = field(default_factory=list)
+    accepted_output_modes: list[str] = field(default_factory=list)
+    metadata: Json = field(default_factory=dict)
+
+    @classmethod
+    def from_wire(cls, request: Json) -> Self:
+        """Read a request as taskhold writes it."""
+        return cls(**{name: request[name] for name in request.keys() & cls.__dataclass_fields__})
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn of a conversation. Only its parts and its metadata count when an agent sends it."""
+
+    parts: Sequence[Part]
+    metadata: Json = field(default_factory=dict)
+    id: str = ""
+    role: str = "ROLE_AGENT"
+    extensions: Sequence[str] = ()
+    reference_task_ids: Sequence[str] = ()
+    request: Request = field(default_factory=Request)
+
+    @property
+    def text(self) -> str:
+        """The text parts, one a line."""
+        return "\n".join(part.text for part in self.parts if part.text is not None)
+
+    @classmethod
+    def from_wire(cls, message: Json, request: Json | None = None) -> Self:
+        """Read a message as A2A 1.0 writes it."""
+        return cls(
+            parts=[Part.from_wire(part) for part in message["parts"]],
+            metadata=message.get("metadata", {}),
+            id=message["messageId"],
+            role=message["role"],
+            extensions=message.get("extensions", []),
+            reference_task_ids=message.get("referenceTaskIds", []),
+            request=Request.from_wire(request or {}),
+        )
+
+
+Content: TypeAlias = str | bytes | dict[str, Any] | list[Any] | Part
+"""A part, or what one holds: text, a file's bytes, or data."""
+
+
+def part_to_wire(content: Content) -> Json:
+    match content:
+        case str():
+            return {"text": content}
+        case bytes():
+            return Part(raw=content).to_wire()
+        case Part():
+            return content.to_wire()
+        case _:
+            return {"data": content}
+
+
+def message_to_wire(message: Content | Message) -> Json:
+    if isinstance(message, Message):
+        return {"parts": [part.to_wire() for part in message.parts], "metadata": message.metadata}
+    return {"parts": [part_to_wire(message)]}
+
+
+def _present(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

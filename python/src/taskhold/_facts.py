@@ -1,0 +1,47 @@
+"""What an agent and its cancel hook can learn about their task."""
+
+import uuid
+from typing import Any
+
+from ._content import Message
+from ._wire import Json, key_of
+
+
+class Facts:
+    """What never changes about a task."""
+
+    id: str
+    context_id: str
+    """The conversation that the task belongs to."""
+    tenant: str
+    caller: str
+    message: Message
+    """The message that started the task."""
+
+    def __init__(self, task: Json) -> None:
+        self.id = task["id"]
+        self.context_id = task["context_id"]
+        self.tenant = task["tenant"]
+        self.caller = task["caller"]
+        self.message = Message.from_wire(task["message"], task["request"])
+        self._seed: str = task["seed"]
+
+    def _idempotency_key(self, name: str, occurrence: int) -> str:
+        return str(uuid.uuid5(uuid.UUID(self._seed), f"{occurrence}/{name}"))
+
+
+class CanceledTask(Facts):
+    """A canceled task and its journal, for `Agent.on_cancel` to read."""
+
+    def __init__(self, attempt: Json) -> None:
+        super().__init__(attempt["task"])
+        self._journal: list[Json] = attempt["journal"]
+
+    def results(self, name: str) -> list[Any]:
+        """The results of the steps of this name that succeeded, in order."""
+        outcomes = (saved["outcome"] for saved in self._journal if key_of(saved)[0] == name)
+        return [it["value"] for it in outcomes if isinstance(it, dict) and "value" in it]
+
+    def idempotency_key(self, name: str, occurrence: int = 0) -> str:
+        """The key of a step. One that the cancel interrupted may have taken effect under it."""
+        return self._idempotency_key(name, occurrence)

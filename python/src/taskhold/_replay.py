@@ -1,0 +1,229 @@
+"""Gives an agent's steps and waits their turns, and notices when it can do nothing but wait.
+
+Outcomes are handed out one at a time, in the order in which they were journalled, and what is new
+begins only after those. So code that joins or races operations takes the same path on every replay.
+"""
+
+import asyncio
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ._errors import Misuse
+from ._link import Outbox
+from ._wire import Json, Key, encode, key_of
+
+# asyncio cannot say when the branches of a coroutine have all come to rest. So they are taken to
+# have, after this many turns of the loop in which none called the task. An outcome takes three
+# turns to cross a `gather` or a `TaskGroup` and start another.
+_QUIET_TURNS = 32
+
+_NAME_BYTES = 256
+_STEPS = ("step", "earlier_tasks")
+_QUESTIONS = ("ask", "require_auth")
+
+
+@dataclass(slots=True, eq=False)
+class Operation:
+    """A step or a wait that the agent is awaiting."""
+
+    key: Key
+    kind: str
+    announcement: bytes
+    branch: asyncio.Task[Any] | None
+    turn: asyncio.Future[Json] | None = None
+    has_begun: bool = False
+    has_ended: bool = False
+
+
+class Replay:
+    """One attempt's steps and waits."""
+
+    def __init__(self, attempt: Json, outbox: Outbox) -> None:
+        self.outbox = outbox
+        self.loop = asyncio.get_running_loop()
+        self.root: asyncio.Task[Any] | None = None
+        """The agent's own asyncio task."""
+        self._is_deaf = False
+        self._busy = 0
+        self._turns_left = 0
+
+        self._occurrences: Counter[str] = Counter()
+        self._open: dict[Key, Operation] = {}
+        self._exclusive: set[str | None] = set()
+        self._outcomes: dict[Key, tuple[int, Json]] = {}
+        self._orders: dict[Key, Json] = {}
+        self._places = 0
+        self._line: list[tuple[int, Key]] = []
+        self._new: list[Operation] = []
+        for news in (*attempt["journal"], *attempt["run"]):
+            self.hear(news)
+
+    def hear(self, news: Json) -> None:
+        """Take an outcome, or the order to run a step's body."""
+        key = key_of(news)
+        operation = self._open.get(key)
+        if "outcome" not in news:
+            self._orders[key] = news
+            if operation and operation.has_begun:
+                self._pass_order(operation)
+        elif operation and self._is_alone(operation):
+            self._give(operation, news)
+        else:
+            self._places += 1
+            self._outcomes[key] = (self._places, news)
+            if operation:
+                heapq.heappush(self._line, (self._places, key))
+                self._stir()
+
+    def set_deaf(self, is_deaf: bool) -> None:
+        """While no news can come, the attempt ends as soon as the agent needs some."""
+        self._is_deaf = is_deaf
+        self._stir_if_needed()
+
+    def check_running(self) -> None:
+        """Stop code that outlives its attempt, as in a `finally` or a forgotten asyncio task."""
+        if self.outbox.is_closed:
+            raise asyncio.CancelledError
+
+    def end(self, last_line: bytes = b"") -> None:
+        """End the attempt, and cancel whatever is left of the agent. Only the first end counts."""
+        if self.outbox.is_closed:
+            return
+        self.outbox.put(last_line)
+        self.outbox.close()
+        for branch in {self.root, *(operation.branch for operation in self._open.values())}:
+            if branch and branch is not asyncio.current_task():
+                branch.cancel()
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """Keep the attempt from going idle."""
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+            self._stir_if_needed()
+
+    @contextmanager
+    def operation(self, name: str, kind: str, **details: object) -> Iterator[Operation]:
+        """A step or a wait, from when the agent comes to it until it returns or is canceled."""
+        operation = self._enter(name, kind, details)
+        try:
+            yield operation
+        finally:
+            del self._open[operation.key]
+            self._exclusive.discard(_claim(name, kind))
+            # Even if this attempt has not begun it, an earlier one may have.
+            if not operation.has_ended:
+                self.outbox.put(encode({"drop": {"key": operation.key}}))
+            self._stir_if_needed()
+
+    async def news(self, operation: Operation) -> Json:
+        """Wait for the operation's outcome, or for the order to run its body."""
+        self.check_running()
+        operation.turn = self.loop.create_future()
+        if saved := self._outcomes.get(operation.key):
+            heapq.heappush(self._line, (saved[0], operation.key))
+        elif operation.has_begun:
+            self._pass_order(operation)
+        elif self._outcomes or self._new:
+            self._new.append(operation)
+        else:
+            self._begin(operation)
+        self._stir_if_needed()
+        news = await operation.turn
+        operation.has_ended = "outcome" in news
+        return news
+
+    def _enter(self, name: str, kind: str, details: Json) -> Operation:
+        self.check_running()
+        if not (isinstance(name, str) and 0 < len(name.encode()) <= _NAME_BYTES):
+            raise Misuse(f"A step or a wait needs a name of 1 to {_NAME_BYTES} bytes.")
+        claim = _claim(name, kind)
+        if claim in self._exclusive:
+            raise Misuse(
+                f"Two steps named {name!r} are running at once. Give each its own name."
+                if claim
+                else f"{name!r} was asked while another question is open."
+            )
+        key = (name, self._occurrences[name])
+        try:
+            announcement = encode({"begin": {"key": key, "as": {kind: details}}})
+        except ValueError as problem:
+            raise Misuse(f"What was given for {name!r} {problem}") from problem
+        self._occurrences[name] += 1
+        if claim is not None:
+            self._exclusive.add(claim)
+        self._open[key] = Operation(key, kind, announcement, asyncio.current_task())
+        return self._open[key]
+
+    def _is_alone(self, operation: Operation) -> bool:
+        """Whether there is nothing that its outcome could overtake."""
+        is_sole = len(self._open) == 1 and not self._outcomes
+        return is_sole and operation.branch is self.root and _is_awaited(operation)
+
+    def _begin(self, operation: Operation) -> None:
+        operation.has_begun = True
+        self.outbox.put(operation.announcement)
+        self._pass_order(operation)
+
+    def _pass_order(self, operation: Operation) -> None:
+        if _is_awaited(operation) and operation.key in self._orders:
+            self._give(operation, self._orders.pop(operation.key))
+
+    def _give(self, operation: Operation, news: Json) -> None:
+        assert operation.turn
+        operation.turn.set_result(news)
+
+    def _is_stuck(self) -> bool:
+        """Whether the agent awaits something, and nothing that this attempt can bring."""
+        if self._busy or not self._open:
+            return False
+        # A step that is open in a duplex request is about to be started or saved.
+        return self._is_deaf or all(it.kind not in _STEPS for it in self._open.values())
+
+    def _stir_if_needed(self) -> None:
+        if self._turns_left or self._line or self._new or self._is_stuck():
+            self._stir()
+
+    def _stir(self) -> None:
+        """Look again, once the agent has come to rest."""
+        if not self._turns_left:
+            self.loop.call_soon(self._count_down)
+        self._turns_left = _QUIET_TURNS
+
+    def _count_down(self) -> None:
+        self._turns_left -= 1
+        if self._turns_left:
+            self.loop.call_soon(self._count_down)
+        elif not self.outbox.is_closed:
+            self._at_rest()
+
+    def _at_rest(self) -> None:
+        while self._line:
+            _, key = heapq.heappop(self._line)
+            if (operation := self._open.get(key)) and _is_awaited(operation):
+                self._give(operation, self._outcomes.pop(key)[1])
+                return self._stir()
+        if self._new:
+            new, self._new = self._new, []
+            for operation in filter(_is_awaited, new):
+                if operation.key not in self._outcomes and not operation.has_begun:
+                    self._begin(operation)
+            self._stir()
+        elif self._is_stuck():
+            self.end(encode({"idle": list(self._open)}))
+
+
+def _is_awaited(operation: Operation) -> bool:
+    return operation.turn is not None and not operation.turn.done()
+
+
+def _claim(name: str, kind: str) -> str | None:
+    """What no two open operations may share: a step's name, or "" for being a question."""
+    return name if kind in _STEPS else "" if kind in _QUESTIONS else None

@@ -1,0 +1,40 @@
+"""The values that lines are made of."""
+
+import json
+from datetime import timedelta
+from typing import Any, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+
+Key: TypeAlias = tuple[str, int]
+"""Names a step or a wait: its name, and how often that name occurred before it."""
+
+Duration: TypeAlias = float | timedelta
+"""A number is in seconds."""
+
+LINE_MIB = 16
+
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def encode(line: Json) -> bytes:
+    """Raise ValueError, with words that follow a subject, for what taskhold would not take."""
+    try:
+        encoded = _encoder.encode(line).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"is not JSON: {error}") from error
+    if len(encoded) > LINE_MIB << 20:
+        raise ValueError(f"is larger than {LINE_MIB} MiB")
+    return encoded + b"\n"
+
+
+def key_of(news: Json) -> Key:
+    name, occurrence = news["key"]
+    return name, occurrence
+
+
+def seconds(duration: Duration | None) -> float | None:
+    """A time that has passed, as the difference of two dates may be, counts as none at all."""
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    return None if duration is None else max(duration, 0)

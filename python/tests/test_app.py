@@ -1,0 +1,225 @@
+"""The package by itself, with the test in taskhold's place."""
+
+import asyncio
+import base64
+import hmac
+import json
+import time
+from datetime import timedelta
+
+import pytest
+
+import taskhold
+
+SECRET = "a secret for the tests"
+TASK = {
+    "id": "task",
+    "context_id": "context",
+    "tenant": "default",
+    "caller": "me",
+    "agent_version": "1",
+    "seed": "6ba7b810-9dad-11d1-80b4-00c04fd430c8",
+    "message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]},
+    "request": {"method": "SendMessage", "added_later": True},
+}
+
+
+def saved(name, value=None, occurrence=0):
+    return {"key": [name, occurrence], "outcome": {"value": value}}
+
+
+class Post:
+    """One request to an app."""
+
+    def __init__(self, function, *, secrets=SECRET, signer=SECRET, age=0, forge=None, **first):
+        self.signer, self.time = signer, str(int(time.time()) - age)
+        self.requests, self.replies = asyncio.Queue(), asyncio.Queue()
+        self.lines = []
+        first = {"protocol": 1, "task": TASK, "journal": [], "run": [], "canceled": False} | first
+        line = json.dumps({"heartbeat": 5} | first) + "\n"
+        headers = {
+            "webhook-id": "token",
+            "webhook-timestamp": self.time,
+            "webhook-signature": self.sign("token", line),
+            "taskhold-signature": self.sign("token", ""),
+        }
+        line = forge(headers, line) if forge else line
+        pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+        scope = {"type": "http", "method": "POST", "headers": pairs}
+        app = taskhold.agent(secret=secrets)(function)
+        self.served = asyncio.create_task(app(scope, self.requests.get, self.replies.put))
+        # A line may be cut anywhere.
+        self.write(line[:10])
+        self.write(line[10:])
+
+    def sign(self, line_id, text):
+        mac = hmac.digest(self.signer.encode(), f"{line_id}.{self.time}.{text}".encode(), "sha256")
+        return f"v1,{base64.b64encode(mac).decode()}"
+
+    def write(self, text="", more=True):
+        self.requests.put_nowait({"type": "http.request", "body": text.encode(), "more_body": more})
+
+    def tell(self, number, news):
+        line = json.dumps(news) + "\n"
+        self.write(f"{self.sign(f'token/{number}', line)} {line}")
+
+    async def status(self):
+        return (await self.replies.get())["status"]
+
+    async def line(self):
+        """The reply's next line, or None at its end."""
+        while not self.lines:
+            event = await self.replies.get()
+            self.lines += map(json.loads, filter(None, event.get("body", b"").split(b"\n")))
+            if "body" in event and not event["more_body"]:
+                self.lines.append(None)
+        return self.lines.pop(0)
+
+    async def result(self):
+        while "complete" not in (line := await self.line()):
+            assert "drop" in line
+        return line["complete"]["message"]["parts"][0]["text"]
+
+
+async def echo(task):
+    return task.message.text
+
+
+async def never(_):
+    pytest.fail("the agent ran")
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        ({"signer": "another secret"}, 401),
+        ({"forge": lambda headers, line: headers.clear() or line}, 401),
+        ({"forge": lambda headers, line: headers.update({"webhook-timestamp": "x"}) or line}, 401),
+        ({"forge": lambda _, line: line.replace("hello", "jello")}, 400),
+        ({"age": 400}, 412),
+        ({"age": -400}, 412),
+        ({"protocol": 2}, 426),
+    ],
+)
+async def test_a_request_is_refused(request_, status):
+    assert await Post(never, **request_).status() == status
+
+
+async def test_a_stranger_is_refused_before_any_of_the_body_is_read():
+    post = Post(never, signer="another secret")
+    await post.served
+    assert post.requests.qsize() == 2
+
+
+@pytest.mark.parametrize("secrets", [[SECRET, "new"], ["old", SECRET]])
+async def test_any_of_several_secrets_will_do(secrets):
+    assert await Post(echo, secrets=secrets).result() == "hello"
+
+
+@pytest.mark.parametrize("secret", ["", [], [SECRET, ""], None])
+def test_an_agent_needs_a_secret(secret):
+    with pytest.raises(ValueError, match="secret"):
+        taskhold.agent(secret=secret)(echo)
+
+
+def test_an_agent_is_async():
+    with pytest.raises(TypeError, match="async def"):
+        taskhold.agent(secret=SECRET)(lambda task: None)
+
+
+async def test_a_step_runs_on_an_order_and_returns_with_its_outcome():
+    async def agent(task):
+        return await task.step("join", "-".join, ["a", "b"])
+
+    post = Post(agent)
+    assert (await post.line())["begin"]["key"] == ["join", 0]
+    post.tell(1, {"key": ["join", 0], "attempt": 1})
+    assert await post.line() == {"value": {"key": ["join", 0], "value": "a-b"}}
+    post.tell(2, saved("join", "what was saved"))
+    assert await post.result() == "what was saved"
+
+
+async def test_a_later_line_out_of_its_place_stops_the_attempt():
+    async def agent(task):
+        await task.step("pay", never, task)
+
+    post = Post(agent)
+    await post.line()
+    post.tell(2, {"key": ["pay", 0], "attempt": 1})
+    assert await post.line() is None
+
+
+async def test_at_the_end_of_the_request_running_steps_report_before_the_attempt_ends():
+    async def agent(task):
+        await asyncio.gather(task.step("slow", asyncio.sleep, 0.05, 7), task.step("new", never, 0))
+
+    post = Post(agent, run=[{"key": ["slow", 0], "attempt": 1}])
+    post.write(more=False)
+    lines = [await post.line() for _ in range(5)]
+    assert lines[2:] == [
+        {"value": {"key": ["slow", 0], "value": 7}},
+        {"idle": [["slow", 0], ["new", 0]]},
+        None,
+    ]
+
+
+@pytest.mark.parametrize("order", ["abc", "cab", "bca"])
+async def test_a_race_has_the_winner_that_it_had_however_deep_it_is(order):
+    async def nested(levels, call):
+        if not levels:
+            return await call
+        async with asyncio.TaskGroup() as group:
+            inner = group.create_task(nested(levels - 1, call))
+        return inner.result()
+
+    async def agent(task):
+        branches = [
+            asyncio.create_task(nested(levels, task.step(name, never, task)))
+            for name, levels in {"a": 0, "b": 9, "c": 4, "unsaved": 0}.items()
+        ]
+        [winner], _ = await asyncio.wait(branches, return_when=asyncio.FIRST_COMPLETED)
+        return winner.result()
+
+    assert await Post(agent, journal=[saved(name, name) for name in order]).result() == order[0]
+
+
+async def test_a_saved_step_that_the_agent_no_longer_has_is_passed_over():
+    async def agent(task):
+        return await task.step("kept", never, task)
+
+    assert await Post(agent, journal=[saved("gone"), saved("kept", "yes")]).result() == "yes"
+
+
+@pytest.mark.parametrize("is_parked", [True, False], ids=["park", "hang-up"])
+async def test_no_handler_can_go_on_after_the_attempt(is_parked):
+    seen = asyncio.Queue()
+
+    async def agent(task):
+        for _ in range(2):
+            try:
+                await (task.sleep("nap", timedelta(days=1)) if is_parked else task.step("a", int))
+            except Exception:
+                seen.put_nowait("swallowed")
+            except BaseException as stop:
+                seen.put_nowait(type(stop))
+
+    post = Post(agent)
+    begin = await post.line()
+    if is_parked:
+        assert begin["begin"]["as"] == {"sleep": {"seconds": 86400}}
+        assert await post.line() == {"idle": [["nap", 0]]}
+    else:
+        post.requests.put_nowait({"type": "http.disconnect"})
+    assert [await seen.get(), await seen.get()] == [asyncio.CancelledError] * 2
+    assert await post.line() is None
+
+
+async def test_an_idempotency_key_is_as_the_protocol_describes():
+    """The expected value is `openssl sha1` of the seed's bytes and `0/pay`, marked as a UUID 5."""
+
+    async def agent(task):
+        await task.step("pay", lambda: task.idempotency_key)
+
+    post = Post(agent, run=[{"key": ["pay", 0], "attempt": 1}])
+    await post.line()
+    assert (await post.line())["value"]["value"] == "98247a7d-5ae0-5ba2-9407-318c7fb7184c"

@@ -1,0 +1,81 @@
+"""The package as a user gets it, and the examples as they are printed."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from harness import Server
+from rig import HERE, ROOT, SECRET, Node, Process, Worker, code_block, free_port, until
+
+MANUAL = ROOT / "docs/python.md"
+
+
+def test_the_wheel_runs_the_example_from_the_docs_in_a_clean_environment(
+    tmp_path, running, monkeypatch
+):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True)
+
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("WORKER_SECRET", SECRET)
+    run(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", ROOT / "python")
+    [wheel] = tmp_path.glob("taskhold-*.whl")
+    run(sys.executable, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", "--constraint", HERE / "requirements.txt", wheel, "uvicorn")
+    assert next(tmp_path.glob("venv/lib/*/site-packages/taskhold/py.typed"))
+
+    example = code_block(MANUAL, "python")
+    assert example == (ROOT / "python/examples/refund.py").read_text()
+    (tmp_path / "refund.py").write_text(example)
+
+    # Only the ports differ from the manual's.
+    port = free_port()
+    command = shlex.split(f"venv/bin/uvicorn refund:app --port {port}")
+    running(Process(command, tmp_path, port))
+    server = running(Server(tmp_path, code_block(MANUAL, "toml").replace("9000", str(port))))
+
+    send = [os.environ["TASKHOLD_BIN"], "send", "--url", server.url]
+    asked = json.loads(subprocess.run([*send, "--json", "A-1042"], capture_output=True).stdout)
+    asked = asked.get("task", asked)
+    assert asked["status"]["message"]["parts"] == [{"text": "Refund 60 euros for A-1042?"}]
+    assert "Refunded 60 euros with payment " in run(*send, "--task", asked["id"], "yes").stdout
+
+
+class Model(BaseHTTPRequestHandler):
+    """Streams two words. The first time, it stops after one until it is hung up on."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.server.calls += 1
+        for word in ["Good ", "morning"]:
+            chunk = json.dumps({"choices": [{"index": 0, "delta": {"content": word}}]})
+            self.wfile.write(f"data: {chunk}\n\n".encode())
+            if self.server.calls == 1:
+                self.rfile.read()
+                return
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def log_message(self, *_):
+        pass
+
+
+def test_the_chat_example_streams_and_starts_over_after_a_crash(tmp_path, running):
+    model = running(ThreadingHTTPServer(("127.0.0.1", 0), Model))
+    model.calls = 0
+    threading.Thread(target=model.serve_forever, args=(0.02,), daemon=True).start()
+    url = f"http://127.0.0.1:{model.server_port}/v1"
+    worker = Worker(tmp_path, "chat:app", MODEL="any", OPENAI_API_KEY="any", OPENAI_BASE_URL=url)
+    task = running(Node(tmp_path, running(worker).url)).send("Hello")
+
+    until(lambda: task.artifact("answer") == "Good ")
+    worker.kill()
+    worker.start()
+    assert task.settled("COMPLETED").artifact("answer") == "Good morning"
+    model.shutdown()

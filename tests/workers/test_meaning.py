@@ -1,0 +1,152 @@
+"""Steps, waits and output mean what they mean in Rust, with and without a duplex request."""
+
+import json
+
+import pytest
+
+from rig import Node, Worker, until
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    with Worker(tmp_path_factory.mktemp("worker")) as worker:
+        yield worker
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory, worker, duplex):
+    with Node(tmp_path_factory.mktemp("node"), worker.url, duplex=duplex) as node:
+        yield node
+
+
+def test_a_replay_repeats_no_step_and_no_output(node, worker):
+    task = node.send("greet").answer("Ada")
+    assert task.result() == "Hello, Ada"
+    assert task.said() == ["Starting", "Who are you?", "Greeting", "Hello, Ada"]
+    assert task.artifact("log") == "ab"
+    assert worker.notes(task) == ["first"]
+
+
+def test_waits_give_up_at_their_deadlines(node):
+    task = node.send("deadlines")
+    until(lambda: task.state() == "AUTH_REQUIRED")
+    assert node.send("ticket", taskId=task.id).result() == "None None ticket"
+
+
+def test_every_kind_of_part_crosses_both_ways(node):
+    parts = [
+        {"raw": "AP8=", "filename": "a.bin", "mediaType": "image/png"},
+        {"url": "https://example.com/a", "metadata": {"size": 1}},
+        {"data": None},
+        {"data": [False, {"é": 0.1}]},
+        {"text": ""},
+    ]
+    task = node.send("mirror", *parts).settled("COMPLETED").get()
+    mirror, plain = task["artifacts"]
+    assert (mirror["parts"], mirror["description"], mirror["metadata"]) == (
+        parts,
+        "The same",
+        {"a": 1},
+    )
+    assert plain["parts"] == [{"text": "text"}, {"raw": "/w=="}, {"data": {"n": 2**63}}]
+    assert task["metadata"] == {"outside": "default", "inside": "SendMessage"}
+
+
+def test_an_agent_can_read_its_conversation(node):
+    first = node.send("memory")
+    assert first.result() == "none"
+    assert node.send("memory", contextId=first.get()["contextId"]).result() == first.id
+
+
+def test_the_first_run_sees_a_result_as_a_replay_will(node):
+    assert node.send("read_back").result() == repr({"1": ["\u2028\n", 10**30, None]})
+
+
+def test_a_retry_has_the_same_key_and_starts_from_clean_output(node, worker):
+    task = node.send("flaky 2").settled("COMPLETED")
+    _, numbers, keys = zip(*map(str.split, worker.notes(task)), strict=True)
+    assert (numbers, len(set(keys))) == (("1", "2", "3"), 1)
+    assert task.artifact("reply") == "try 3"
+
+
+@pytest.mark.parametrize(("retries", "reason"), [(0, "Busy."), (1, "The step 'call' timed out.")])
+def test_the_last_error_stands(node, retries, reason):
+    assert node.send(f"flaky {retries}").failure() == reason
+
+
+def test_an_error_is_replayed_too(node, worker):
+    task = node.send("caught").answer("yes")
+    assert task.result() == "ZeroDivisionError: division by zero"
+    assert worker.notes(task) == ["divide"]
+
+
+def test_blocking_steps_run_side_by_side(node):
+    task = node.send("blocking")
+    assert task.result() == "190"
+    assert len({task.artifact(f"part {index}") for index in range(20)}) == 20
+
+
+def test_branches_are_replayed_in_the_order_in_which_they_ended(node, worker, duplex):
+    task = node.send("in_order")
+    if duplex:
+        worker.wait_for_note(task, "after fast")
+    worker.open_gate(task)
+    order = task.settled("INPUT_REQUIRED").status()
+    assert order == "fast slow" or not duplex
+    assert task.answer("yes").result() == order
+    assert sorted(worker.notes(task)) == ["after fast", "after slow"]
+
+
+def test_the_loser_of_a_race_is_withdrawn_and_not_replayed(node, worker, duplex):
+    if not duplex:
+        pytest.skip("news of the timer cannot reach a running step")
+    task = node.send("timer_wins").answer("yes")
+    assert task.result() == "second"
+    assert task.artifact("draft") == ""
+    assert worker.notes(task) == ["slow"]
+
+
+def test_a_timer_does_not_park_a_task_between_its_steps(node):
+    assert node.send("beside_a_timer").result() == "10"
+
+
+def test_output_beyond_every_buffer_arrives_whole(node):
+    assert node.send("flood").settled("COMPLETED").artifact("flood") == "x" * 3_000_000
+
+
+def test_a_cancel_stops_the_step_and_runs_the_hook(node, worker):
+    task = node.send("book")
+    worker.wait_for_note(task, "hold")
+    task.cancel()
+    worker.wait_for_note(task, "stopped")
+    worker.wait_for_note(task, "undo")
+    hold, *rest = worker.notes(task)
+    assert sorted(rest) == ["stopped", f"undo ['seat 7'] {hold.split()[1]}"]
+    assert "artifacts" not in task.settled("CANCELED").get()
+
+
+@pytest.mark.parametrize("how", ["raise", "exit"])
+def test_an_exception_goes_to_the_log_and_not_to_the_client(node, worker, how):
+    task = node.send(f"wrong {how}")
+    assert task.failure() == "The agent failed."
+    assert "hunter2" not in json.dumps(task.get())
+    assert f"Task {task.id} failed\nTraceback" in worker.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("how", "state", "reason"),
+    [
+        ("fail", "FAILED", "Out of stock."),
+        ("reject", "REJECTED", "Out of stock."),
+        ("object", "FAILED", "step 'make' is not JSON: Object of type object"),
+        ("nan", "FAILED", "step 'make' is not JSON: Out of range float"),
+        ("huge", "FAILED", "step 'make' is larger than 16 MiB"),
+        ("nested", "FAILED", "'inner' was called inside the step 'outer'"),
+        ("twins", "FAILED", "Two steps named 'same'"),
+        ("questions", "FAILED", "'two' was asked while another question is open"),
+        ("closed", "FAILED", "has had its last chunk"),
+        ("called", "FAILED", "needs a function"),
+    ],
+)
+def test_the_client_is_told_the_cause(node, how, state, reason):
+    assert reason in node.send(f"wrong {how}").settled(state).status()

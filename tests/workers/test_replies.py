@@ -1,0 +1,112 @@
+"""Workers that are not the package: a faulty one, and the plain one that docs/workers.md prints."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from rig import ROOT, SECRET, WAITING, Node, Process, code_block, free_port, until
+
+LINES = "application/x-ndjson"
+BEGIN = '{"begin": {"key": ["a", 0], "as": {"step": {}}}}\n'
+
+
+class Parrot(BaseHTTPRequestHandler):
+    """Replies with the status, media type and body that the task's message spells out."""
+
+    def do_POST(self):
+        attempt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status, media_type, body, times = json.loads(attempt["task"]["message"]["parts"][0]["text"])
+        self.send_response(status)
+        self.send_header("Content-Type", media_type)
+        self.end_headers()
+        self.wfile.write(body.encode() * times)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def reply(tmp_path_factory):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Parrot) as parrot:
+        threading.Thread(target=parrot.serve_forever, args=(0.02,), daemon=True).start()
+        url = f"http://127.0.0.1:{parrot.server_port}/?key=in-the-url"
+        with Node(tmp_path_factory.mktemp("node"), url, duplex=False) as node:
+
+            def reply(body="", status=200, media_type=LINES, times=1):
+                return node.send(json.dumps([status, media_type, body, times]))
+
+            yield reply
+            assert "in-the-url" not in node.log
+        parrot.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("Traceback\n", "expected value"),
+        ('{"finish": {}}\n', "unknown variant `finish`"),
+        ('{"begin": {"key": ["a", 0]}}\n', "missing field `as`"),
+        ('{"begin": {"key": ["a", 0], "as": {"sleep": {"seconds": -1}}}}\n', "negative"),
+        ('{"value": {"key": ["a", 0], "value": 1}}\n', 'not told to run the step "a"'),
+        ('{"idle": []}\n', "awaits nothing"),
+        ('{"idle": [["a", 0]]}\n', "has not begun"),
+        (BEGIN + '{"idle": [["a", 0]]}\n', "has had news of"),
+    ],
+)
+def test_a_malformed_reply_fails_its_task(reply, body, cause):
+    failure = reply(body).failure()
+    assert failure.startswith("The worker's reply is not valid")
+    assert cause in failure
+
+
+def test_an_endless_line_is_cut_off(reply):
+    assert "larger than 16 MiB" in reply("x" * 1024, times=17 << 10).failure()
+
+
+def test_another_kind_of_server_is_recognized(reply):
+    assert "check the agent's `url`" in reply("<html>", media_type="text/html").failure()
+    assert "404 Not Found; check the agent's `url`" in reply(status=404).failure()
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_worker_is_waited_for(reply, status):
+    task = reply(status=status)
+    assert until(task.status).startswith(WAITING)
+    assert str(status) in task.status()
+
+
+def test_nothing_after_the_last_line_is_stored(reply):
+    late = '{"status": {"message": {"parts": [{"text": "late"}]}}}\n'
+    assert reply('\r\n{"complete": {}}\r\n' + late).settled("COMPLETED").said() == []
+
+
+def test_a_wrong_secret_fails_a_new_task_and_holds_up_an_old_one(node, worker):
+    old = node.send("greet").settled("INPUT_REQUIRED")
+    worker.kill()
+    worker.env["WORKER_SECRET"] = "another secret altogether"
+    worker.start()
+
+    new = node.send("greet")
+    assert "its secret is not the agent's `secret`" in new.failure()
+    assert "signed with another secret" in worker.log.read_text()
+    assert worker.notes(new) == []
+    old.answer("Ada")
+    assert "its secret is not" in until(old.status)
+
+    worker.kill()
+    worker.env["WORKER_SECRET"] = SECRET
+    worker.start()
+    assert old.result() == "Hello, Ada"
+
+
+def test_the_javascript_worker_in_the_docs_works(tmp_path, running):
+    port = free_port()
+    (tmp_path / "worker.mjs").write_text(code_block(ROOT / "docs/workers.md", "js"))
+    env = {"WORKER_SECRET": SECRET, "PORT": str(port)}
+    worker = running(Process(["node", "worker.mjs"], tmp_path, port, env))
+    task = running(Node(tmp_path, worker.url, duplex=False)).send("roll")
+    question = task.settled("INPUT_REQUIRED").status()
+    roll = question.split()[2].rstrip(".")
+    assert task.answer("Ada").result() == f"Ada rolled {roll}."
