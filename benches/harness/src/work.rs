@@ -65,6 +65,17 @@ pub fn check_steps(task: &Task, steps: usize) -> Result<()> {
     Ok(())
 }
 
+/// For the Python agents, which have one step for each of these three changes.
+pub async fn pipeline(client: &mut Client) -> Result<()> {
+    let text = format!("hello {}", random_id());
+    let task = client.send(Message::new(&format!("pipeline {text}"))).await?;
+    task.expect(State::Completed)?;
+    let mirrored: String = text.to_uppercase().chars().rev().collect();
+    let result = task.artifact("result")?;
+    ensure!(result == format!("{mirrored} {}", text.len()), "{text:?} became {result:?}");
+    Ok(())
+}
+
 /// Leaves a task waiting on a question, and returns its id.
 pub async fn ask(client: &mut Client) -> Result<String> {
     let task = client.send(Message::new("ask")).await?;

@@ -1,4 +1,4 @@
-"""The demo agent's echo and `stream N` on the official Python SDK, over SQLite."""
+"""The demo agent's echo and `stream N`, and `pipeline TEXT`, on the official Python SDK, over SQLite."""
 
 import argparse
 from collections.abc import AsyncIterator
@@ -16,6 +16,8 @@ from a2a.utils.errors import InvalidParamsError, UnsupportedOperationError
 from sqlalchemy.ext.asyncio import create_async_engine
 from starlette.applications import Starlette
 
+from pipeline import STEPS
+
 # Under 64 connections, a writer can wait for SQLite's lock for longer than the default 5 s.
 LOCK_TIMEOUT_SECONDS = 60
 
@@ -27,7 +29,7 @@ def chunks_asked_for(text: str) -> int | None:
 
 
 class Demo(AgentExecutor):
-    """Streams numbered chunks when asked to, and echoes anything else."""
+    """Streams numbered chunks or runs the pipeline when asked to, and echoes anything else."""
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         if context.message is None:
@@ -37,8 +39,14 @@ class Demo(AgentExecutor):
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         await updater.start_work()
 
-        count = chunks_asked_for(context.get_user_input())
-        if count is None:
+        text = context.get_user_input()
+        count = chunks_asked_for(text)
+        if text.startswith("pipeline "):
+            text = text.removeprefix("pipeline ")
+            for step in STEPS:
+                text = await step(text)
+            await updater.add_artifact([Part(text=text)], name="result")
+        elif count is None:
             await updater.add_artifact(list(context.message.parts), name="echo")
         else:
             for index in range(count):

@@ -28,6 +28,8 @@ pub enum Contender {
     PeerInMemory,
     OfficialRust,
     OfficialPython,
+    /// No A2A server, but an agent for taskhold to call.
+    PythonWorker,
 }
 
 impl Contender {
@@ -45,7 +47,7 @@ impl Contender {
         match self {
             Self::Taskhold(engine) | Self::Peer(engine) => Some(engine),
             Self::PeerSynced | Self::OfficialPython => Some(Engine::Sqlite),
-            Self::PeerInMemory | Self::OfficialRust => None,
+            Self::PeerInMemory | Self::OfficialRust | Self::PythonWorker => None,
         }
     }
 
@@ -57,7 +59,7 @@ impl Contender {
     ) -> Result<Command> {
         let mut command = Command::new(match self {
             Self::Taskhold(_) => rig.taskhold.clone(),
-            Self::OfficialPython => in_benches("target/venv/bin/python"),
+            Self::OfficialPython | Self::PythonWorker => in_benches("target/venv/bin/python"),
             Self::OfficialRust => env::current_exe()?.with_file_name("lf-peer"),
             Self::Peer(_) | Self::PeerSynced | Self::PeerInMemory => {
                 env::current_exe()?.with_file_name("protocol-peer")
@@ -68,6 +70,10 @@ impl Contender {
         match self {
             Self::Taskhold(_) => command.env("TASKHOLD_SECRET_KEY", &rig.secret_key).arg("serve"),
             Self::OfficialPython => command.arg(in_benches("peers/python/peer.py")),
+            Self::PythonWorker => command
+                .env("PYTHONPATH", in_benches("../python/src"))
+                .env("WORKER_SECRET", &rig.secret_key)
+                .arg(in_benches("peers/python/worker.py")),
             Self::PeerSynced => command.arg("--synchronous-full"),
             Self::Peer(_) | Self::PeerInMemory | Self::OfficialRust => &mut command,
         };
@@ -101,6 +107,7 @@ impl fmt::Display for Contender {
             Self::PeerInMemory => f.write_str("a2a-protocol-server, memory"),
             Self::OfficialRust => f.write_str("a2a-server-lf, memory"),
             Self::OfficialPython => f.write_str("a2a-sdk (Python), SQLite"),
+            Self::PythonWorker => f.write_str("the Python worker"),
         }
     }
 }

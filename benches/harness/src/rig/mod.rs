@@ -92,6 +92,20 @@ impl Rig {
         Server::start(self, Contender::Taskhold(engine), database, Settings::Config(config)).await
     }
 
+    /// Starts taskhold on SQLite, and the Python worker that is its agent.
+    pub async fn start_with_worker(&self) -> Result<(Server, Server)> {
+        let worker = self.start(Contender::PythonWorker).await?;
+        let (address, secret) = (worker.address, &self.secret_key);
+        let config = format!(
+            r#"
+            tenants.default.agent = "python"
+            agents.python = {{ kind = "http", url = "http://{address}/", secret = "{secret}" }}
+            "#
+        );
+        let database = self.database(Contender::TASKHOLD).await?;
+        Ok((self.start_with(&config, &database).await?, worker))
+    }
+
     fn directory(&self) -> Result<TempDir> {
         Ok(TempDir::with_prefix_in("taskhold-bench-", &self.scratch)?)
     }

@@ -3,6 +3,7 @@
 //! Dropping a `Server` is `kill -9`. If it had already died, its log is printed.
 
 use std::fs::{self, File};
+use std::net::SocketAddr;
 use std::process::{Child, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub struct Server {
     pub endpoint: Endpoint,
     /// How long it took from launch to ready.
     pub ready_after: Duration,
+    pub(super) address: SocketAddr,
     contender: Contender,
     process: Child,
     stopped: bool,
@@ -64,6 +66,7 @@ impl Server {
             endpoint: Endpoint::new(address),
             ready_after: Duration::ZERO,
             stopped: false,
+            address,
             contender,
             directory,
             _database: database.clone(),

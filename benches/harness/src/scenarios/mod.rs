@@ -4,6 +4,7 @@ mod disk;
 mod isolation;
 mod lists;
 mod parked;
+mod python;
 mod restart;
 mod scale;
 mod sends;
@@ -34,6 +35,8 @@ pub enum Scenario {
     Stream,
     /// Durable steps per second
     Steps,
+    /// A Python agent with three saved steps, against the official Python SDK
+    PythonSteps,
     /// Webhook deliveries per second
     Webhooks,
     /// Disk per task
@@ -71,6 +74,7 @@ impl Scenario {
             Self::SendsSingle => sends::on_one_connection(rig, report).await,
             Self::Stream => stream::run(rig, report).await,
             Self::Steps => steps::run(rig, report).await,
+            Self::PythonSteps => python::run(rig, report).await,
             Self::Webhooks => webhooks::run(rig, report).await,
             Self::Disk => disk::run(rig, report).await,
             Self::Parked => parked::run(rig, report).await,
