@@ -127,6 +127,18 @@ def test_an_agent_is_async():
         taskhold.agent(secret=SECRET)(lambda task: None)
 
 
+async def test_an_agent_is_given_the_trace_context():
+    async def agent(task):
+        return str(task.traceparent)
+
+    def traced(headers, line):
+        headers["traceparent"] = "00-trace-span-01"
+        return line
+
+    assert await Post(agent, forge=traced).result() == "00-trace-span-01"
+    assert await Post(agent).result() == "None"
+
+
 async def test_a_step_runs_on_an_order_and_returns_with_its_outcome():
     async def agent(task):
         return await task.step("join", "-".join, ["a", "b"])

@@ -61,7 +61,7 @@ impl TaskContext {
 
     /// The [idempotency key](super::StepContext::idempotency_key) of a step, from outside it.
     pub fn idempotency_key(&self, name: &str, occurrence: u32) -> String {
-        step::idempotency_key(self.id(), &Key(name.into(), occurrence))
+        step::idempotency_key(&self.run.facts, &Key(name.into(), occurrence))
     }
 
     /// Keeps the task from parking until the result is dropped.

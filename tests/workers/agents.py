@@ -103,6 +103,20 @@ async def signals(task):
     return f"{first.text} {await task.wait_for('news')}"
 
 
+async def mended(task):
+    """Fails, unless another task has had its idempotency key."""
+
+    def pay():
+        note(task, task.idempotency_key)
+        mark = Path(task.idempotency_key)
+        if not mark.exists():
+            mark.touch()
+            raise taskhold.Fail("The bank is closed.")
+
+    await task.step("first", note, task, "first")
+    await task.step("pay", pay)
+
+
 async def mirror(task):
     await task.emit("mirror", *task.message.parts[1:], description="The same", metadata={"a": 1})
     await task.emit("plain", "text", b"\xff", {"n": 2**63}, last=True)

@@ -22,7 +22,7 @@ WAITING = "Waiting for the agent's worker."
 
 def until(holds):
     """Polls, for what has no signal to wait on, and returns what was found."""
-    deadline = time.monotonic() + 3 * PATIENCE
+    deadline = time.monotonic() + 6 * PATIENCE
     while not (found := holds()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rig import Node, Worker, until
+from rig import Node, Task, Worker, until
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,21 @@ def test_waits_give_up_at_their_deadlines(node):
     task = node.send("deadlines")
     until(lambda: task.state() == "AUTH_REQUIRED")
     assert node.send("ticket", taskId=task.id).result() == "None None ticket"
+
+
+def test_a_signal_ends_a_wait_that_outlived_a_lost_race(node):
+    task = node.send("signals").answer("go")
+    node.http("POST", f"/admin/tasks/{task.id}/signal", {"name": "news", "payload": {"n": [1]}})
+    assert task.result() == "go {'n': [1]}"
+
+
+def test_an_operators_retry_keeps_the_saved_steps_and_the_keys(node, worker):
+    task = node.send("mended").settled("FAILED")
+    first, broken = worker.notes(task)
+    reply = json.loads(node.http("POST", f"/admin/tasks/{task.id}/retry", {}))
+    retried = Task(node, reply["task"]["id"])
+    retried.settled("COMPLETED")
+    assert (first, worker.notes(retried)) == ("first", [broken])
 
 
 def test_every_kind_of_part_crosses_both_ways(node):

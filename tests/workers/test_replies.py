@@ -101,6 +101,19 @@ def test_a_wrong_secret_fails_a_new_task_and_holds_up_an_old_one(node, worker):
     assert old.result() == "Hello, Ada"
 
 
+@pytest.mark.parametrize(
+    ("setting", "fault"),
+    [
+        ({"secret": ""}, "`agents.mine.secret` is empty"),
+        ({"timeout": "10ms"}, "`agents.mine.timeout` must be at least a second"),
+        ({"url": "127.0.0.1:9000"}, "`agents.mine.url` must be an http or https URL"),
+    ],
+)
+def test_a_wrong_setting_stops_the_server(tmp_path, setting, fault):
+    with pytest.raises(RuntimeError, match=fault):
+        Node(tmp_path, **{"url": "http://127.0.0.1:9000/"} | setting).start()
+
+
 def test_the_javascript_worker_in_the_docs_works(tmp_path, running):
     port = free_port()
     (tmp_path / "worker.mjs").write_text(code_block(ROOT / "docs/workers.md", "js"))

@@ -67,15 +67,18 @@ class Agent:
                 pass
 
     async def _serve(self, scope: Event, inbox: Inbox, send: Send) -> None:
-        verifier = Verifier(dict(scope["headers"]), self._secrets, self._max_age)
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        verifier = Verifier(headers, self._secrets, self._max_age)
         first: Json = json.loads(verifier.first(await inbox.line() or b""))
         if first["protocol"] != _PROTOCOL:
             raise Refusal(426, "taskhold speaks another version of the protocol than this package.")
         attempt = Attempt(first, inbox, verifier)
+        traceparent = headers.get(b"traceparent", b"").decode("latin-1") or None
         if first["canceled"]:
-            await attempt.run(partial(self._clean_up, CanceledTask(first)), send)
+            await attempt.run(partial(self._clean_up, CanceledTask(first, traceparent)), send)
         else:
-            await attempt.run(partial(self._function, Task(first["task"], attempt.replay)), send)
+            task = Task(first["task"], traceparent, attempt.replay)
+            await attempt.run(partial(self._function, task), send)
 
     async def _clean_up(self, task: CanceledTask) -> None:
         if self._hook:

@@ -8,7 +8,7 @@ from ._wire import Json, key_of
 
 
 class Facts:
-    """What never changes about a task."""
+    """What is known of a task before any of it has run."""
 
     id: str
     context_id: str
@@ -17,13 +17,16 @@ class Facts:
     caller: str
     message: Message
     """The message that started the task."""
+    traceparent: str | None
+    """The W3C trace context of this attempt, if the server sent one."""
 
-    def __init__(self, task: Json) -> None:
+    def __init__(self, task: Json, traceparent: str | None) -> None:
         self.id = task["id"]
         self.context_id = task["context_id"]
         self.tenant = task["tenant"]
         self.caller = task["caller"]
         self.message = Message.from_wire(task["message"], task["request"])
+        self.traceparent = traceparent
         self._seed: str = task["seed"]
 
     def _idempotency_key(self, name: str, occurrence: int) -> str:
@@ -33,8 +36,8 @@ class Facts:
 class CanceledTask(Facts):
     """A canceled task and its journal, for `Agent.on_cancel` to read."""
 
-    def __init__(self, attempt: Json) -> None:
-        super().__init__(attempt["task"])
+    def __init__(self, attempt: Json, traceparent: str | None) -> None:
+        super().__init__(attempt["task"], traceparent)
         self._journal: list[Json] = attempt["journal"]
 
     def results(self, name: str) -> list[Any]:

@@ -24,8 +24,8 @@ class Task(Facts):
     agent_version: str
     """The version of the agent under which the task began."""
 
-    def __init__(self, task: Json, replay: Replay) -> None:
-        super().__init__(task)
+    def __init__(self, task: Json, traceparent: str | None, replay: Replay) -> None:
+        super().__init__(task, traceparent)
         self.preamble = [Message.from_wire(message) for message in task.get("preamble", [])]
         self.agent_version = task["agent_version"]
         self._replay = replay
