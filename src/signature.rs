@@ -1,4 +1,5 @@
-//! Signs webhook deliveries as [Standard Webhooks](https://www.standardwebhooks.com) lays down.
+//! Signs webhook deliveries, and requests to workers, as
+//! [Standard Webhooks](https://www.standardwebhooks.com) lays down.
 
 use std::{fmt, str::FromStr};
 
@@ -21,6 +22,10 @@ pub struct SigningSecret(hmac::Key);
 pub struct InvalidSigningSecret;
 
 impl SigningSecret {
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, bytes))
+    }
+
     /// One entry of a `webhook-signature` header.
     pub(crate) fn sign(&self, id: &str, timestamp: &str, body: &[u8]) -> String {
         let mut signer = hmac::Context::with_key(&self.0);
@@ -37,7 +42,7 @@ impl FromStr for SigningSecret {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let bytes = text.strip_prefix("whsec_").and_then(|rest| STANDARD.decode(rest).ok());
         let bytes = bytes.filter(|bytes| bytes.len() >= 24).ok_or(InvalidSigningSecret)?;
-        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
+        Ok(Self::from_bytes(&bytes))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
 
 /// A canceled task and its journal, for [`Agent::on_cancel`](super::Agent::on_cancel) to read.
 pub struct CanceledTask {
-    run: Arc<Run>,
+    pub(super) run: Arc<Run>,
 }
 
 impl CanceledTask {

@@ -137,7 +137,7 @@ impl State {
             return Some(Ending::Yielded);
         }
         let only_waits = !self.active.is_empty() && phases.all(|phase| phase == Phase::Waiting);
-        (only_waits && self.blocked_writers == 0)
+        (only_waits && self.wakeful == 0)
             .then(|| Ending::Parked(self.active.keys().cloned().collect()))
     }
 }

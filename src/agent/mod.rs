@@ -22,6 +22,7 @@ mod driver;
 mod hosted;
 mod operation;
 mod output;
+mod proxy;
 mod run;
 mod step;
 mod wait;
@@ -32,6 +33,7 @@ pub use canceled::CanceledTask;
 pub use context::{Incoming, TaskContext};
 pub(crate) use driver::RunHandle;
 pub(crate) use hosted::Hosted;
+pub use proxy::{Outcome, Saved, StayAwake};
 pub(crate) use run::{Facts, Host};
 pub use step::{Step, StepContext};
 

@@ -3,7 +3,7 @@
 use super::{
     Error, Result, TaskContext,
     operation::Phase,
-    run::{Run, State},
+    run::State,
     step::{self, Attempt},
 };
 use crate::{
@@ -83,7 +83,7 @@ impl TaskContext {
         attempt: Option<Attempt>,
         prepare: impl FnOnce(&mut State, Option<Key>) -> Result<Option<Command>>,
     ) -> Result<()> {
-        let _blocked = {
+        {
             let state = &mut *self.run.lock();
             state.check_running()?;
             if let Some(Attempt { key, number }) = &attempt
@@ -97,23 +97,12 @@ impl TaskContext {
             if state.has_room() {
                 return Ok(());
             }
-            state.blocked_writers += 1;
-            Blocked(&self.run)
-        };
+        }
+        let _awake = self.stay_awake();
         self.run.until(State::has_room).await
     }
 }
 
-/// Keeps the task from parking while a writer waits for room.
-struct Blocked<'run>(&'run Run);
-
-impl Drop for Blocked<'_> {
-    fn drop(&mut self) {
-        self.0.lock().blocked_writers -= 1;
-        self.0.driver.wake();
-    }
-}
-
-fn invalid(why: model::Error) -> Error {
+pub(super) fn invalid(why: model::Error) -> Error {
     Error::misuse(format!("The agent's output is not valid. {why}"))
 }

@@ -68,11 +68,11 @@ pub(super) struct State {
     /// The operations that may go on, by their place in line.
     pub line: BTreeMap<usize, Key>,
     pub tickets: usize,
+    /// How many are keeping the task from parking, such as writers that wait for room.
+    pub wakeful: usize,
 
     outbox: Vec<Command>,
     outbox_bytes: usize,
-    /// Writers that wait for room in the outbox.
-    pub blocked_writers: usize,
     /// Commands ever put in the outbox, taken from it, and known to be on disk.
     sent: u64,
     taken: u64,

@@ -133,6 +133,12 @@ impl StepContext {
     pub async fn status(&self, message: impl Into<Message>) -> Result<()> {
         self.task.report(Some(message.into()), Metadata::new(), Some(self.attempt.clone())).await
     }
+
+    /// Like [`TaskContext::set_metadata`], and belongs to this step even from a spawned tokio task.
+    pub async fn set_metadata(&self, key: &str, value: impl Into<serde_json::Value>) -> Result<()> {
+        let metadata = Metadata::from_iter([(key.into(), value.into())]);
+        self.task.report(None, metadata, Some(self.attempt.clone())).await
+    }
 }
 
 impl TaskContext {
@@ -200,6 +206,7 @@ impl TaskContext {
             {
                 let state = &mut *self.run.lock();
                 set_phase(state, key, Phase::Pending);
+                state.journal.attempts.insert(key.clone(), number);
                 state.journal.outputs.withdraw(key);
                 self.run.send(state, Command::Retry { key: key.clone(), error }, 0);
             }
@@ -232,6 +239,7 @@ impl TaskContext {
             if !state.draining {
                 set_phase(state, &attempt.key, Phase::Running(attempt.number));
                 if step.at_most_once {
+                    state.journal.begun.insert(attempt.key.clone());
                     self.run.send(state, Command::Begin(attempt.key.clone()), 0);
                 }
             }

@@ -5,9 +5,11 @@ mod llm;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod remote;
+mod worker;
 
 pub use demo::Demo;
 pub use llm::{Llm, Toolset};
 #[cfg(feature = "mcp")]
 pub use mcp::{Mcp, McpTransport};
 pub use remote::{Remote, RemoteTool};
+pub use worker::Worker;

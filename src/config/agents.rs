@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{Error, Source, card, llm, remote};
+use super::{Error, Source, card, http, llm, remote};
 use crate::{
     AgentCard,
     agent::Hosted,
@@ -21,6 +21,7 @@ pub const DEMO: &str = "demo";
 enum Kind {
     Demo,
     A2a,
+    Http,
     Llm,
     #[cfg(feature = "mcp")]
     Mcp,
@@ -91,6 +92,10 @@ impl<'a> Entry<'a> {
         Ok(Some(match self.kind {
             Kind::Demo => self.settings().map(|Nothing {}| Hosted::new(Demo))?,
             Kind::A2a => Hosted::new(self.remote()?),
+            Kind::Http => {
+                let section: http::Section = self.settings()?;
+                Hosted::new(section.build(self.key).map_err(locate)?)
+            }
             Kind::Llm => {
                 let section: llm::Section = self.settings()?;
                 Hosted::new(section.build(self.key, toolsets).map_err(locate)?)

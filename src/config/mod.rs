@@ -5,6 +5,7 @@
 
 mod agents;
 mod card;
+mod http;
 mod jwt;
 mod llm;
 #[cfg(feature = "mcp")]
