@@ -1,5 +1,94 @@
-//! The console's page and its assets.
+//! Serves the console: a page that is compiled into the binary, and that calls the admin API.
+//!
+//! The files hold no data, so they need no key. They are in `page/`, as the browser gets them.
 
-pub fn routes() -> axum::Router {
-    axum::Router::new()
+use std::sync::LazyLock;
+
+use axum::{
+    Router,
+    extract::Path,
+    http::{
+        HeaderMap, StatusCode,
+        header::{
+            CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, IF_NONE_MATCH,
+            REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+        },
+    },
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
+};
+use sha2::{Digest, Sha256};
+
+/// The page may load and call only this server. With no Trusted Types policy allowed, no script
+/// can turn a string into markup, so what users and agents wrote stays text even after a mistake.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+struct File {
+    name: &'static str,
+    media_type: &'static str,
+    text: &'static str,
+}
+
+macro_rules! files {
+    ($($media_type:literal: $($name:literal)+;)+) => {
+        [$($(File {
+            name: $name,
+            media_type: concat!($media_type, "; charset=utf-8"),
+            text: include_str!(concat!("page/", $name)),
+        },)+)+]
+    };
+}
+
+static PAGE: [File; 1] = files! { "text/html": "index.html"; };
+
+static ASSETS: &[File] = &files! {
+    "image/svg+xml": "icon.svg";
+    "text/css":
+        "base.css" "list.css" "overview.css" "shell.css" "task.css" "timeline.css" "widgets.css";
+    "text/javascript":
+        "actions.js" "activity.js" "api.js" "chart.js" "command.js" "content.js" "dialog.js"
+        "dom.js" "entries.js" "focus.js" "follow.js" "format.js" "icons.js" "json.js" "list.js"
+        "main.js" "more.js" "overview.js" "parts.js" "poll.js" "router.js" "rows.js" "scale.js"
+        "screen.js" "send.js" "series.js" "server.js" "shell.js" "sign-in.js" "states.js" "task.js"
+        "tenants.js" "theme.js" "timeline.js" "toast.js" "webhooks.js" "widgets.js";
+};
+
+/// One tag for all the files, since they only work together.
+static TAG: LazyLock<String> = LazyLock::new(|| {
+    let files = PAGE.iter().chain(ASSETS);
+    let hash = files.fold(Sha256::new(), |hash, file| hash.chain_update(file.text));
+    format!("\"{}\"", hex::encode(&hash.finalize()[..16]))
+});
+
+pub fn routes() -> Router {
+    Router::new()
+        .route("/console", get(async |headers| serve(&PAGE[0], &headers)))
+        // The page's URLs are relative, so that it works under a prefix. They need one base.
+        .route("/console/", get(Redirect::temporary("../console")))
+        .route("/console/{name}", get(asset))
+}
+
+async fn asset(Path(name): Path<String>, headers: HeaderMap) -> Response {
+    match ASSETS.iter().find(|file| file.name == name) {
+        Some(file) => serve(file, &headers),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+fn serve(file: &File, request: &HeaderMap) -> Response {
+    let headers = [
+        (CACHE_CONTROL, "no-cache"),
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (ETAG, TAG.as_str()),
+        (REFERRER_POLICY, "no-referrer"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    // The header may list several tags, and a proxy that compresses marks them as weak.
+    let known = request.get(IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
+    if known.is_some_and(|tags| tags.contains(TAG.as_str())) {
+        return (StatusCode::NOT_MODIFIED, headers).into_response();
+    }
+    (headers, [(CONTENT_TYPE, file.media_type)], file.text).into_response()
 }

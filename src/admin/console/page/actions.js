@@ -1,0 +1,118 @@
+// The operator's commands on a task. Each says what it will do before it does it.
+
+import * as api from "./api.js";
+import { ask } from "./dialog.js";
+import { h } from "./dom.js";
+import { parseExact } from "./json.js";
+import { go, listLink, taskLink } from "./router.js";
+import { FINISHED } from "./states.js";
+import { toast } from "./toast.js";
+import { button, field } from "./widgets.js";
+
+/**
+ * @param {Detail} detail
+ * @param {() => void} refresh
+ */
+export function actionsView(detail, refresh) {
+  const { id, state, activity } = detail;
+  return h(
+    "div.row.actions",
+    {},
+    state === "TASK_STATE_FAILED" &&
+      button("retry", "Retry", { class: "primary", onclick: () => retry(id) }),
+    !FINISHED.includes(state) && [
+      button("signal", "Signal", {
+        class: activity.kind === "signal" && "primary",
+        onclick: () => signal(detail, refresh),
+      }),
+      button("stop", "Cancel", { onclick: () => cancel(id, refresh) }),
+    ],
+    button("trash", "Erase", { onclick: () => erase(detail) }),
+  );
+}
+
+/** @param {string} id */
+function retry(id) {
+  ask({
+    title: "Retry this task?",
+    text:
+      "A new task starts from this one’s answers and successful steps. " +
+      "The steps that failed run again, with the same idempotency keys.",
+    verb: "Retry the task",
+    async work() {
+      const { task } = await api.retry(id);
+      toast("Retried as a new task");
+      go(taskLink(task.id));
+    },
+  });
+}
+
+/**
+ * @param {string} id
+ * @param {() => void} refresh
+ */
+function cancel(id, refresh) {
+  ask({
+    title: "Cancel this task?",
+    text: "The agent stops at once, and may undo what it has started. The task cannot be resumed.",
+    verb: "Cancel the task",
+    isDestructive: true,
+    async work() {
+      await api.cancel(id);
+      toast("Canceled the task");
+      refresh();
+    },
+  });
+}
+
+/**
+ * @param {Detail} detail
+ * @param {() => void} refresh
+ */
+function signal({ id, timeline }, refresh) {
+  const awaited = timeline.flatMap((item) =>
+    item.kind === "wait" && item.wait === "signal" && item.outcome === "open" ? item.name : [],
+  );
+  ask({
+    title: "Send a signal",
+    text: "It wakes the wait of the same name. A signal that comes early is kept.",
+    fields: [
+      field("Name", h("input", { name: "name", value: awaited[0], required: true })),
+      field(
+        "Payload, as JSON",
+        h("textarea.code", { name: "payload", rows: 4, placeholder: "null", spellcheck: "false" }),
+      ),
+    ],
+    verb: "Send the signal",
+    async work(value) {
+      await api.signal(id, { name: value("name"), payload: payload(value("payload")) });
+      toast("Sent the signal");
+      refresh();
+    },
+  });
+}
+
+/** @param {string} text */
+function payload(text) {
+  try {
+    return parseExact(text.trim() || "null");
+  } catch (error) {
+    throw new Error(`The payload is not JSON. ${/** @type {Error} */ (error).message}`);
+  }
+}
+
+/** @param {Detail} detail */
+function erase({ id, state }) {
+  const first = FINISHED.includes(state) ? "" : "The task is canceled first. ";
+  ask({
+    title: "Erase this task?",
+    text: `${first}Its messages, artifacts, steps and webhooks are deleted for good.`,
+    verb: "Erase the task",
+    isDestructive: true,
+    async work() {
+      await api.erase(id);
+      toast("Erased the task");
+      go(listLink(), { replace: true });
+    },
+  });
+}

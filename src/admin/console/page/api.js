@@ -1,0 +1,165 @@
+// Calls the admin API. Its URLs are relative, so the console works under any path prefix.
+
+import { parseExact } from "./json.js";
+import { withQuery } from "./router.js";
+
+const KEY = "taskhold.adminKey";
+const READ_TIMEOUT_MS = 60_000;
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status the HTTP status, or 0 if there was no answer
+   * @param {string} message
+   */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** The admin key, which lasts as long as the tab. */
+export const adminKey = {
+  get: () => sessionStorage.getItem(KEY),
+  set: (/** @type {string} */ key) => sessionStorage.setItem(KEY, key),
+  forget: () => sessionStorage.removeItem(KEY),
+};
+
+/** Says `locked` when the server wants a key that this tab does not have. */
+export const access = new EventTarget();
+
+/**
+ * @param {string} path
+ * @param {RequestInit & { headers?: Record<string, string>, key?: string }} options
+ */
+async function request(path, { key, ...init }) {
+  const token = key ?? adminKey.get();
+  const headers = { ...init.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+  let response;
+  let text;
+  try {
+    response = await fetch(`admin/${path}`, { ...init, headers, cache: "no-store" });
+    text = await response.text();
+  } catch {
+    throw new ApiError(0, "The server cannot be reached.");
+  }
+  if (response.ok || response.status === 304) return { response, text };
+
+  if (response.status === 401 && !key && token === adminKey.get()) {
+    access.dispatchEvent(new Event("locked"));
+  }
+  throw new ApiError(response.status, reason(text) ?? `The server answered ${response.status}.`);
+}
+
+/**
+ * A proxy's error page has no reason to give.
+ * @param {string} body
+ * @returns {string | undefined}
+ */
+function reason(body) {
+  try {
+    return JSON.parse(body).error.message;
+  } catch {
+    return undefined;
+  }
+}
+
+/** @param {AbortSignal} signal */
+const inTime = (signal) => AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
+
+/** @param {string} id */
+const taskPath = (id) => `tasks/${encodeURIComponent(id)}`;
+
+/**
+ * @param {string} path
+ * @param {object} [body]
+ */
+async function post(path, body = {}) {
+  const headers = { "Content-Type": "application/json" };
+  const { text } = await request(path, { method: "POST", headers, body: JSON.stringify(body) });
+  return parseExact(text);
+}
+
+/**
+ * Throws unless the server takes this key.
+ * @param {string} key
+ */
+export const tryKey = (key) => request("tasks?pageSize=1", { key });
+
+/**
+ * @param {AbortSignal} signal
+ * @returns {Promise<Overview>}
+ */
+export async function overview(signal) {
+  return JSON.parse((await request("overview", { signal: inTime(signal) })).text);
+}
+
+/**
+ * @param {import("./router.js").Query} query
+ * @param {AbortSignal} signal
+ * @returns {Promise<Listing>}
+ */
+export async function list(query, signal) {
+  return JSON.parse((await request(withQuery("tasks", query), { signal: inTime(signal) })).text);
+}
+
+/**
+ * Gives a function that reads the task, and downloads it only if it has changed.
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @returns {() => Promise<Detail>}
+ */
+export function taskReader(id, signal) {
+  /** @type {Record<string, string>} */
+  let headers = {};
+  /** @type {Detail} */
+  let detail;
+  return async () => {
+    const { response, text } = await request(taskPath(id), { headers, signal: inTime(signal) });
+    if (response.ok) {
+      detail = parseExact(text);
+      const tag = response.headers.get("ETag");
+      headers = tag ? { "If-None-Match": tag } : {};
+    }
+    return detail;
+  };
+}
+
+/**
+ * @param {string} tenant
+ * @param {{ text: string, messageId: string, contextId?: string, caller?: string }} message
+ * @returns {Promise<{ task?: Task, message?: Message }>}
+ */
+export const send = (tenant, message) =>
+  post(`tenants/${encodeURIComponent(tenant)}/messages`, message);
+
+/**
+ * @param {string} id
+ * @param {{ text: string, questionId?: string }} reply
+ */
+export const answer = (id, reply) => post(`${taskPath(id)}/answer`, reply);
+
+/** @param {string} id */
+export const cancel = (id) => post(`${taskPath(id)}/cancel`);
+
+/**
+ * @param {string} id
+ * @returns {Promise<{ task: Task }>}
+ */
+export const retry = (id) => post(`${taskPath(id)}/retry`);
+
+/**
+ * @param {string} id
+ * @param {{ name: string, payload?: unknown }} named
+ */
+export const signal = (id, named) => post(`${taskPath(id)}/signal`, named);
+
+/**
+ * @param {string} id
+ * @param {string} config
+ * @param {boolean} fromStart
+ */
+export const redeliver = (id, config, fromStart) =>
+  post(`${taskPath(id)}/webhooks/${encodeURIComponent(config)}/redeliver`, { fromStart });
+
+/** @param {string} id */
+export const erase = (id) => request(taskPath(id), { method: "DELETE" });

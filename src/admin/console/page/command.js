@@ -1,0 +1,48 @@
+// Runs what a button or a form asks for, once at a time, and remembers how it went.
+
+import { h } from "./dom.js";
+import { redraw } from "./screen.js";
+
+export class Command {
+  isBusy = false;
+  error = "";
+
+  /** @param {() => Promise<unknown>} work */
+  async run(work) {
+    if (this.isBusy) return;
+    this.isBusy = true;
+    this.error = "";
+    redraw();
+    try {
+      await work();
+    } catch (error) {
+      this.error = /** @type {Error} */ (error).message;
+    }
+    this.isBusy = false;
+    redraw();
+  }
+
+  errorView() {
+    return this.error && h("p.error", { role: "alert" }, this.error);
+  }
+}
+
+/**
+ * The props of a form that hands its fields to `submit`. Ctrl+Enter submits from a text area.
+ * @param {(field: (name: string) => string, form: HTMLFormElement) => void} submit
+ */
+export function submits(submit) {
+  return {
+    onsubmit(/** @type {SubmitEvent} */ event) {
+      event.preventDefault();
+      const form = /** @type {HTMLFormElement} */ (event.currentTarget);
+      const fields = new FormData(form);
+      submit((name) => String(fields.get(name) ?? ""), form);
+    },
+    onkeydown(/** @type {KeyboardEvent} */ event) {
+      if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit();
+    },
+  };
+}

@@ -1,0 +1,51 @@
+// What a task has said and made: its conversation and its artifacts.
+
+import { h } from "./dom.js";
+import { plural } from "./format.js";
+import { icon } from "./icons.js";
+import { some } from "./more.js";
+import { partsView } from "./parts.js";
+import { sendLink } from "./router.js";
+import { FINISHED } from "./states.js";
+import { card } from "./widgets.js";
+
+/** @param {Detail} detail */
+export function conversationView({ id, tenant, caller, contextId, agent, task }) {
+  const { history = [], status } = task;
+  const isListed = history.some(({ messageId }) => messageId === status.message?.messageId);
+  const messages = status.message && !isListed ? [...history, status.message] : history;
+
+  const items = some(`${id} messages`, messages, "message", ({ role, parts }, index) =>
+    h(
+      "div.message",
+      { key: index, class: role === "ROLE_USER" ? "from-caller" : "from-agent" },
+      h("span.muted.small.clip", {}, role === "ROLE_USER" ? caller : agent),
+      h("div.bubble", {}, partsView(parts, `${id} message ${index}`)),
+    ),
+  );
+  const followUp = h("a.small", { href: sendLink({ tenant, caller, contextId }) }, "Follow up");
+  return card("Conversation", followUp, h("div.padded.stack", {}, items));
+}
+
+/** @param {Detail} detail */
+export function artifactsView({ id, state, task: { artifacts = [] } }) {
+  if (!artifacts.length) {
+    const why = FINISHED.includes(state) ? "This task made none." : "None yet.";
+    return card("Artifacts", h("span.muted.small", {}, why));
+  }
+  const items = some(`${id} artifacts`, artifacts, "artifact", (artifact) => {
+    const { artifactId, name, description, parts } = artifact;
+    return h(
+      "article.artifact",
+      { key: artifactId },
+      h("h3", {}, icon("file"), h("span.clip", {}, name ?? artifactId)),
+      description && h("p.muted.small.clip", { title: description }, description),
+      partsView(parts, `${id} artifact ${artifactId}`),
+    );
+  });
+  return card(
+    "Artifacts",
+    h("span.muted.small", {}, plural(artifacts.length, "artifact")),
+    h("div.padded.stack", {}, items),
+  );
+}

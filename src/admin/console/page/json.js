@@ -1,0 +1,17 @@
+// Reads JSON without rounding its integers, since an id that is off by one is worse than none.
+
+const LONG_INTEGER = /(^|[:,[])\s*-?\d{16}/;
+
+/**
+ * Like `JSON.parse`, but `JSON.stringify` gives a long integer back with all of its digits.
+ * @param {string} text
+ * @returns {any}
+ */
+export function parseExact(text) {
+  const { rawJSON } = JSON;
+  // A reviver is slow, and few documents need one.
+  if (!rawJSON || !LONG_INTEGER.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_, value, /** @type {{ source: string }} */ context) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? rawJSON(context.source) : value,
+  );
+}

@@ -1,0 +1,38 @@
+// Keeps the reader's place in the URL's fragment, as in `#/tasks?tenant=acme`.
+
+/** @typedef {Record<string, string | null | undefined>} Query */
+
+/** The current path, and its query. */
+export function route() {
+  const [path = "", ...query] = location.hash.slice(1).split("?");
+  return { path: path || "/", query: new URLSearchParams(query.join("?")) };
+}
+
+/**
+ * A path with a query, less its empty values.
+ * @param {string} path
+ * @param {Query} query
+ */
+export function withQuery(path, query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  return pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path;
+}
+
+/** @param {Query} [filters] */
+export const listLink = (filters = {}) => withQuery("#/tasks", filters);
+
+/** @param {Query} [defaults] */
+export const sendLink = (defaults = {}) => withQuery("#/send", defaults);
+
+/** @param {string} id */
+export const taskLink = (id) => `#/tasks/${encodeURIComponent(id)}`;
+
+/**
+ * Goes to a link, as a click on it would.
+ * @param {string} link
+ * @param {{ state?: object, replace?: boolean }} [options] `state` stays with the history entry
+ */
+export function go(link, { state = {}, replace = link === location.hash } = {}) {
+  history[replace ? "replaceState" : "pushState"](state, "", link);
+  dispatchEvent(new PopStateEvent("popstate"));
+}

@@ -1,0 +1,123 @@
+// The live page of one task: first what it is doing, then how it got there.
+
+import { actionsView } from "./actions.js";
+import { activityPanel } from "./activity.js";
+import { ApiError, taskReader } from "./api.js";
+import { artifactsView, conversationView } from "./content.js";
+import { h } from "./dom.js";
+import { bytes, count, duration, SECOND, shortId } from "./format.js";
+import { icon } from "./icons.js";
+import { dataView } from "./parts.js";
+import { poll } from "./poll.js";
+import { listLink, taskLink } from "./router.js";
+import { FINISHED } from "./states.js";
+import { timelinePanel } from "./timeline.js";
+import { toast } from "./toast.js";
+import { webhooksView } from "./webhooks.js";
+import { badge, card, empty, facts, iconButton, loaded, when } from "./widgets.js";
+
+/**
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @returns {import("./screen.js").Page}
+ */
+export function taskPage(id, signal) {
+  const polled = poll(taskReader(id, signal), pauseMs, signal);
+  const activityView = activityPanel(polled.refresh);
+  const timelineView = timelinePanel();
+
+  /** @param {Detail} detail */
+  const content = (detail) => [
+    heading(detail, polled.refresh),
+    activityView(detail),
+    h(
+      "div.columns",
+      {},
+      h("div.stack", {}, timelineView(detail), artifactsView(detail), conversationView(detail)),
+      h("div.stack", {}, details(detail), webhooksView(detail, polled.refresh), metadata(detail)),
+    ),
+  ];
+
+  function view() {
+    if (!(polled.error instanceof ApiError && polled.error.status === 404)) {
+      return loaded(polled, content);
+    }
+    const advice = ["No task has the id ", h("code", {}, id), ". It may have been erased."];
+    const all = h("a.button", { href: listLink() }, "Show all tasks");
+    return empty("search", "No such task", advice, all);
+  }
+  return { title: () => `Task ${shortId(id)}`, view };
+}
+
+/** @param {Detail} detail */
+function pauseMs({ activity, webhooks }) {
+  if (activity.kind === "running" || activity.kind === "queued") return 300;
+  const isOver = activity.kind === "finished" && webhooks.every(({ pending }) => !pending);
+  return isOver ? 5 * SECOND : SECOND;
+}
+
+/**
+ * @param {Detail} detail
+ * @param {() => void} refresh
+ */
+function heading(detail, refresh) {
+  const { id, preview, state } = detail;
+  const copy = () =>
+    navigator.clipboard.writeText(id).then(
+      () => toast("Copied the task’s id"),
+      () => toast("The browser did not allow copying"),
+    );
+  return h(
+    "header.heading.task",
+    {},
+    h(
+      "div",
+      {},
+      h(
+        "div.crumbs.muted",
+        {},
+        h("a", { href: listLink() }, "Tasks"),
+        icon("right"),
+        h("code.clip", {}, id),
+        // Pages that are served over plain HTTP have no clipboard.
+        isSecureContext && iconButton("copy", "Copy the id", copy),
+      ),
+      h(
+        "div.row",
+        {},
+        h("h1.clip", { title: preview }, preview.trim() || "A message with no text"),
+        badge(state),
+      ),
+    ),
+    actionsView(detail, refresh),
+  );
+}
+
+/** @param {Detail} detail */
+function details(detail) {
+  const { tenant, caller, contextId, retryOf, createdAt, statusAt, dueAt, deadlineAt } = detail;
+  const isFinished = FINISHED.includes(detail.state);
+  return card(
+    "Details",
+    undefined,
+    facts({
+      Tenant: h("a", { href: listLink({ tenant }) }, tenant),
+      Caller: h("a", { href: listLink({ tenant, caller }) }, caller),
+      Agent: [detail.agent, " ", h("span.muted", {}, detail.agentVersion)],
+      Context: h("a.clip", { href: listLink({ tenant, contextId }), title: contextId }, contextId),
+      "Retry of": retryOf && h("a", { href: taskLink(retryOf) }, h("code", {}, shortId(retryOf))),
+      Created: when(createdAt),
+      Took: isFinished && duration(Date.parse(statusAt) - Date.parse(createdAt)),
+      Due: dueAt && when(dueAt),
+      Deadline: !isFinished && deadlineAt && when(deadlineAt),
+      Node: detail.node && h("code", { title: detail.node }, shortId(detail.node)),
+      Crashes: detail.crashes > 0 && count(detail.crashes),
+      Stored: bytes(detail.bytes),
+    }),
+  );
+}
+
+/** @param {Detail} detail */
+function metadata({ task }) {
+  return task.metadata && card("Metadata", undefined, h("div.padded", {}, dataView(task.metadata)));
+}

@@ -1,0 +1,161 @@
+// What the admin API answers with. This file is for the type checker, and is not served.
+
+type Time = string;
+
+type State = `TASK_STATE_${
+  | "SUBMITTED"
+  | "WORKING"
+  | "INPUT_REQUIRED"
+  | "AUTH_REQUIRED"
+  | "COMPLETED"
+  | "FAILED"
+  | "CANCELED"
+  | "REJECTED"}`;
+
+type Counts = Partial<Record<State, number>>;
+
+interface Overview {
+  node: string;
+  version: string;
+  now: Time;
+  tenants: Tenant[];
+  samples: Sample[];
+}
+
+interface Tenant {
+  id: string;
+  agent?: string;
+  skills?: { id: string; description?: string; examples?: string[] }[];
+  states: Counts;
+}
+
+interface Sample {
+  at: Time;
+  states: Counts;
+  finished: Counts;
+  queued: number;
+  oldestQueuedMs?: number;
+  webhooksPending: number;
+  webhooksFailing: number;
+}
+
+interface Listing {
+  tasks: Summary[];
+  nextPageToken: string;
+  totalSize: number;
+}
+
+interface Summary {
+  id: string;
+  tenant: string;
+  caller: string;
+  contextId: string;
+  agent: string;
+  state: State;
+  createdAt: Time;
+  statusAt: Time;
+  preview: string;
+  statusText?: string;
+  node?: string;
+  dueAt?: Time;
+  crashes: number;
+  bytes: number;
+}
+
+interface Detail extends Summary {
+  agentVersion: string;
+  retryOf?: string;
+  deadlineAt?: Time;
+  activity: { kind: ActivityKind; text: string };
+  task: Task;
+  timeline: TimelineItem[];
+  timelineOmitted: number;
+  webhooks: Webhook[];
+}
+
+type ActivityKind =
+  | "running"
+  | "queued"
+  | "question"
+  | "signal"
+  | "timer"
+  | "agentMissing"
+  | "cleaningUp"
+  | "finished";
+
+type TimelineItem = { startedAt: Time; endedAt?: Time; durationMs?: number } & (
+  | { kind: "state"; state: State; text?: string }
+  | {
+      kind: "step";
+      name: string;
+      occurrence: number;
+      attempt: number;
+      outcome: "running" | "succeeded" | "failed" | "retried" | "interrupted" | "carried";
+      error?: string;
+      result?: string;
+    }
+  | {
+      kind: "wait";
+      name: string;
+      occurrence: number;
+      wait: "question" | "signal" | "timer";
+      until?: Time;
+      text?: string;
+      outcome: "open" | "answered" | "signaled" | "elapsed" | "abandoned" | "carried";
+    }
+  | { kind: "signal"; name: string }
+  | { kind: "recovery" }
+);
+
+interface Webhook {
+  id: string;
+  host?: string;
+  phase: string;
+  delivered: number;
+  pending: number;
+  skipped: number;
+  failures: number;
+  failingSince?: Time;
+  nextAt?: Time;
+  lastError?: string;
+  attempts: { startedAt: Time; durationMs: number; event: number; error?: string }[];
+}
+
+interface Task {
+  id: string;
+  status: { state: State; message?: Message };
+  history?: Message[];
+  artifacts?: Artifact[];
+  metadata?: object;
+}
+
+interface Message {
+  messageId: string;
+  role: "ROLE_USER" | "ROLE_AGENT";
+  parts: Part[];
+}
+
+interface Artifact {
+  artifactId: string;
+  name?: string;
+  description?: string;
+  parts: Part[];
+}
+
+interface Part {
+  text?: string;
+  raw?: string;
+  url?: string;
+  data?: unknown;
+  filename?: string;
+  mediaType?: string;
+}
+
+// Where a browser has these two, numbers past 2^53 keep their digits.
+interface JSON {
+  rawJSON?(text: string): unknown;
+  parse(
+    text: string,
+    reviver: (key: string, value: unknown, context: { source: string }) => unknown,
+  ): unknown;
+}
