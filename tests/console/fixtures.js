@@ -1,0 +1,72 @@
+// Gives each test its own servers, and fails any test whose page misbehaves.
+
+import { test as base, expect } from "@playwright/test";
+import { startReceiver, startTaskhold, startTravel } from "./servers.js";
+
+export { expect };
+
+/** The page goes first, or it would complain of the server's absence. */
+async function lend(server, page, use) {
+  await use(server);
+  await page.close();
+  await server.remove();
+}
+
+export const test = base.extend({
+  /** The text of taskhold.toml. */
+  config: ["", { option: true }],
+  server: async ({ config, page }, use) => lend(await startTaskhold(config), page, use),
+  travel: async ({ page }, use) => lend(await startTravel(), page, use),
+  receiver: async ({ page }, use) => lend(await startReceiver(), page, use),
+
+  /**
+   * Collects script errors, console errors, breaches of the content security policy and requests
+   * to any other origin, and expects none but those that match what `allow` was given.
+   */
+  faults: [
+    async ({ page }, use) => {
+      const seen = [];
+      const allowed = [];
+      page.on("pageerror", (error) => seen.push(`uncaught: ${error.stack}`));
+      page.on("console", (line) => line.type() === "error" && seen.push(line.text()));
+      page.on("dialog", (dialog) => seen.push(`a script opened ${dialog.type()}`));
+      page.on("request", (request) => {
+        const isOwn = new URL(request.url()).origin === new URL(page.url()).origin;
+        if (!isOwn && !request.isNavigationRequest()) seen.push(`requested ${request.url()}`);
+      });
+      await page.addInitScript(() =>
+        addEventListener("securitypolicyviolation", ({ violatedDirective }) =>
+          console.error(`violated ${violatedDirective}`),
+        ),
+      );
+      await use({ seen, allow: (pattern) => allowed.push(pattern) });
+      expect(seen.filter((fault) => !allowed.some((pattern) => pattern.test(fault)))).toEqual([]);
+    },
+    { auto: true },
+  ],
+
+  /** Finds things on the page by the names that a screen reader gives them. */
+  ui: async ({ page }, use) => {
+    const named = (role) => (name) => page.getByRole(role, { name, exact: true });
+    const button = named("button");
+    await use({
+      open: (server, path = "/") => page.goto(`${server.url}/console#${path}`),
+      button,
+      link: named("link"),
+      region: named("region"),
+      textbox: named("textbox"),
+      combobox: named("combobox"),
+      activity: named("region")("Activity"),
+      /** The rows of the timeline that have this text. */
+      rows: (hasText) => named("region")("Timeline").getByRole("listitem").filter({ hasText }),
+      /** The titles in the list of tasks. */
+      titles: page.getByRole("table").getByRole("link"),
+      /** Presses a button, and then the one in the dialog that it opens. */
+      async confirm(first, second) {
+        await button(first).click();
+        await button(second).click();
+        await expect(page.getByRole("dialog")).toBeHidden();
+      },
+    });
+  },
+});

@@ -1,0 +1,91 @@
+// Finding tasks, from the list and from the overview.
+
+import { expect, test } from "./fixtures.js";
+
+test.use({ config: 'tenants.default.agent = "demo"\ntenants.acme.agent = "demo"' });
+
+const notes = (from, to) => Array.from({ length: from - to + 1 }, (_, n) => `note ${from - n}`);
+
+test("the list is paged both ways", async ({ page, ui, server }) => {
+  for (const text of notes(60, 1).reverse()) await server.send(text);
+  await ui.open(server, "/tasks");
+  await expect(ui.titles).toHaveText(notes(60, 36));
+
+  await ui.button("Older").click();
+  await expect(ui.titles).toHaveText(notes(35, 11));
+  await ui.button("Older").click();
+  await expect(ui.titles).toHaveText(notes(10, 1));
+  await expect(ui.button("Older")).toBeDisabled();
+
+  await page.reload();
+  await expect(page.getByText("51–60 of 60 tasks")).toBeVisible();
+  await ui.button("Newer").click();
+  await expect(ui.titles).toHaveText(notes(35, 11));
+
+  await ui.link("note 11").scrollIntoViewIfNeeded();
+  const place = await page.evaluate(() => scrollY);
+  expect(place).toBeGreaterThan(0);
+  await ui.link("note 11").click();
+  await expect(ui.activity).toBeVisible();
+  await page.goBack();
+  await expect(ui.titles).toHaveText(notes(35, 11));
+  await expect.poll(() => page.evaluate(() => scrollY)).toBe(place);
+
+  await ui.button("Newer").click();
+  await expect(ui.titles).toHaveText(notes(60, 36));
+  await expect(ui.button("Newer")).toBeDisabled();
+});
+
+test("filters narrow the list, and are kept in the URL", async ({ page, ui, server }) => {
+  await server.send("ours");
+  await server.send("theirs", { tenant: "acme", contextId: "a&b #1" });
+  await server.send("fail", { tenant: "acme" });
+  await ui.open(server, "/tasks");
+  await expect(ui.titles).toHaveText(["fail", "theirs", "ours"]);
+
+  await ui.combobox("Tenant").selectOption("acme");
+  await expect(ui.titles).toHaveText(["fail", "theirs"]);
+  await ui.combobox("State").selectOption("Failed");
+  await ui.combobox("Changed").selectOption("Last hour");
+  await expect(ui.titles).toHaveText(["fail"]);
+  await page.reload();
+  await expect(ui.titles).toHaveText(["fail"]);
+  await expect(ui.combobox("Tenant")).toHaveValue("acme");
+
+  await page.goBack();
+  await page.goBack();
+  await expect(ui.combobox("State")).toHaveValue("");
+  await ui.textbox("Context").fill("a&b #1");
+  await page.keyboard.press("Enter");
+  await expect(ui.titles).toHaveText(["theirs"]);
+
+  await ui.textbox("Caller").fill("nobody");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("No task matches")).toBeVisible();
+  await ui.button("Clear").click();
+  await expect(ui.titles).toHaveCount(3);
+  await expect(ui.textbox("Caller")).toHaveValue("");
+});
+
+test("the overview counts a known workload, and leads to it", async ({ page, ui, server }) => {
+  // Throughput is counted from the first sample that the server keeps.
+  const overview = async () => (await page.request.get(`${server.url}/admin/overview`)).json();
+  await expect.poll(async () => (await overview()).samples.length).toBeGreaterThan(1);
+  for (const text of ["one", "two", "fail", "ask"]) await server.send(text);
+  await server.send("ask", { tenant: "acme" });
+  await ui.open(server);
+
+  await expect(ui.region("Figures")).toContainText("Input required2");
+  await expect(ui.region("Figures")).toContainText("Finished in 5 min31 failed");
+  await expect(ui.region("Latest failures")).toContainText("This task failed, as asked.");
+
+  const states = page.getByRole("slider", { name: "States" });
+  await states.focus();
+  await page.keyboard.press("End");
+  await expect(states).toHaveAttribute("aria-valuetext", /Working 0, Input required 2/);
+  await expect(states).toContainText("Input required2");
+
+  const acme = ui.region("Tenants").getByRole("row", { name: "acme" });
+  await acme.getByRole("link", { name: "1" }).click();
+  await expect(ui.titles).toHaveText(["ask"]);
+});

@@ -1,0 +1,89 @@
+// What the browser talks to: the real binary, the travel example and a webhook receiver. All are
+// on loopback.
+
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
+
+const GREETING = "taskhold is listening on ";
+
+/** Starts `taskhold serve` with this configuration, on a fresh SQLite file. */
+export const startTaskhold = (config) =>
+  start(process.env.TASKHOLD_BIN, (address) => ["serve", "--listen", address], config);
+
+export const startTravel = () =>
+  start(join(dirname(process.env.TASKHOLD_BIN), "examples", "travel"), (address) => [address]);
+
+async function start(program, flagsFor, config) {
+  const cwd = await mkdtemp(join(tmpdir(), "taskhold-"));
+  if (config) await writeFile(join(cwd, "taskhold.toml"), config);
+  let running = await launch(program, flagsFor("127.0.0.1:0"), cwd);
+  const { url } = running;
+  return {
+    url,
+    send: (text, options) => send(url, text, options),
+    stop: () => running.stop(),
+    async restart() {
+      running = await launch(program, flagsFor(new URL(url).host), cwd);
+    },
+    async remove() {
+      await running.stop();
+      await rm(cwd, { recursive: true });
+    },
+  };
+}
+
+async function launch(program, flags, cwd) {
+  // With no other variables, the developer's own TASKHOLD_* settings stay out of it.
+  const child = spawn(program, flags, { cwd, env: { PATH: process.env.PATH, TMPDIR: cwd } });
+  const log = child.stderr.toArray();
+  const closed = once(child, "close");
+  const lines = createInterface(child.stdout);
+  const [line] = await Promise.race([once(lines, "line"), closed]);
+  const stop = () => {
+    child.kill();
+    return closed;
+  };
+  if (!String(line).startsWith(GREETING)) {
+    await stop();
+    throw new Error(`${program} did not start: ${(await log).join("")}`);
+  }
+  return { url: line.slice(GREETING.length), stop };
+}
+
+/** Starts a task as an A2A client does, and gives it once it has finished or asked. */
+async function send(url, content, { tenant, key, contextId, webhook, wait = true } = {}) {
+  const parts = typeof content === "string" ? [{ text: content }] : content;
+  const response = await fetch(`${url}${tenant ? `/${tenant}` : ""}/message:send`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) },
+    body: JSON.stringify({
+      message: { messageId: randomUUID(), role: "ROLE_USER", contextId, parts },
+      configuration: {
+        returnImmediately: !wait,
+        taskPushNotificationConfig: webhook && { url: webhook },
+      },
+    }),
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return (await response.json()).task;
+}
+
+/** Starts a webhook that answers with `status`, and lists the ids of what it accepted. */
+export async function startReceiver() {
+  const receiver = { status: 204, accepted: [] };
+  const http = createServer((request, response) => {
+    if (receiver.status < 300) receiver.accepted.push(request.headers["webhook-id"]);
+    request.resume().on("end", () => response.writeHead(receiver.status).end());
+  });
+  await once(http.listen(0, "127.0.0.1"), "listening");
+  return Object.assign(receiver, {
+    url: `http://127.0.0.1:${http.address().port}/hook`,
+    remove: () => http.close().closeAllConnections(),
+  });
+}
