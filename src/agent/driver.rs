@@ -4,14 +4,17 @@
 use std::{future::poll_fn, sync::Arc, task::Poll, time::Duration};
 
 use tokio::task::JoinHandle;
-use tracing::Instrument;
 
 use super::{
-    CanceledTask, Error, ErrorKind, Facts, Host, Hosted, Result, TaskContext,
+    CanceledTask, Error, Facts, Host, Hosted, Result, TaskContext,
     operation::Phase,
     run::{Run, State},
+    watch,
 };
-use crate::task::{Command, Ending, Journal, Key, Outcome};
+use crate::{
+    task::{Command, Ending, Journal, Key, Outcome},
+    telemetry::Scope,
+};
 
 /// A hook that never returned would hold one of its tenant's slots for ever.
 const HOOK_TIMEOUT: Duration = Duration::from_mins(5);
@@ -32,9 +35,10 @@ impl RunHandle {
         host: impl Host,
         head_start: bool,
     ) -> Self {
+        let scope = watch::run_scope(&facts, &journal, "run");
         let run = Run::new(facts, journal, host, head_start);
         let (agent, shared) = (agent.agent.clone(), run.clone());
-        Self::spawn(run, async move {
+        Self::spawn(run, scope, async move {
             let mut body = agent.run(TaskContext::new(shared.clone()));
             let ending = poll_fn(|cx| {
                 shared.driver.register(cx.waker());
@@ -51,8 +55,10 @@ impl RunHandle {
                 }
                 Poll::Pending
             });
+            let ending = ending.await;
+            watch::note_ending(&ending);
             // The run ends before `body` is dropped, so the waits in it do not count as abandoned.
-            shared.end(ending.await);
+            shared.end(ending);
         })
     }
 
@@ -64,9 +70,10 @@ impl RunHandle {
         host: impl Host,
         previous: Option<JoinHandle<()>>,
     ) -> Self {
+        let scope = watch::run_scope(&facts, &journal, "cancel hook");
         let run = Run::new(facts, journal, host, false);
         let (agent, shared) = (agent.agent.clone(), run.clone());
-        Self::spawn(run, async move {
+        Self::spawn(run, scope, async move {
             let hook = async {
                 if let Some(previous) = previous {
                     _ = previous.await;
@@ -75,16 +82,16 @@ impl RunHandle {
             };
             let result = tokio::time::timeout(HOOK_TIMEOUT, hook).await;
             if let Err(error) = result.map_err(Error::from).flatten() {
-                tracing::error!(%error, "the cancel hook failed");
+                watch::note_failure(&error);
+                tracing::error!("the cancel hook failed");
+                watch::log_cause(&error);
             }
             shared.end(Ending::CleanedUp);
         })
     }
 
-    fn spawn(run: Arc<Run>, work: impl Future<Output = ()> + Send + 'static) -> Self {
-        let Facts { id, owner, .. } = &run.facts;
-        let span = tracing::info_span!("task", tenant = %owner.tenant, id = %id);
-        Self { task: Some(tokio::spawn(work.instrument(span))), run }
+    fn spawn(run: Arc<Run>, scope: Scope, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self { task: Some(tokio::spawn(scope.around(work))), run }
     }
 
     pub fn take_commands(&self) -> Vec<Command> {
@@ -120,12 +127,7 @@ impl Drop for RunHandle {
 fn conclude(run: &Run, result: Result<()>) -> Ending {
     match result {
         Ok(()) => Ending::Completed(run.lock().conclusion.take()),
-        Err(error) => {
-            if matches!(error.kind(), ErrorKind::Internal | ErrorKind::Misuse) {
-                tracing::error!(%error, "the agent failed");
-            }
-            Ending::Failed(error)
-        }
+        Err(error) => Ending::Failed(error),
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
     model::limits::Census,
     outbound,
     redact::{self, Secrets},
+    telemetry::trace_headers,
 };
 
 const MOST_REDIRECTS: usize = 5;
@@ -88,8 +89,8 @@ impl Http {
 
     async fn open_once(&self, request: &Request) -> Result<Response> {
         let accept = if request.streams { "text/event-stream" } else { "application/json" };
-        let mut builder =
-            self.client.request(request.method.clone(), request.url.clone()).header(ACCEPT, accept);
+        let builder = self.client.request(request.method.clone(), request.url.clone());
+        let mut builder = builder.header(ACCEPT, accept).headers(trace_headers());
         // 0.3 has no such header, and its absence means 0.3.
         if request.version == Version::V1_0 {
             builder = builder.header("a2a-version", "1.0");

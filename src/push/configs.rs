@@ -9,6 +9,7 @@ use super::{Worker, target::Target};
 use crate::{
     model::{ConfigId, Dialect, Error, PushConfig, TaskId, TenantId, Timestamp, limits},
     store::{ConfigRow, Registration, TaskRow},
+    telemetry::TraceContext,
 };
 
 /// Each config multiplies what a task sends.
@@ -110,7 +111,8 @@ impl Worker {
     ) -> Result<Vec<PushConfig>, Error> {
         let open = |row: ConfigRow| {
             let Some(secrets) = self.key.open(&row) else {
-                tracing::error!(task = %task.id, "a push config was stored with another secret key");
+                let (tenant, task) = (&task.owner.tenant, &task.id);
+                tracing::error!(%tenant, %task, "a push config was stored with another secret key");
                 return Err(Error::Internal);
             };
             Ok(PushConfig { id: Some(row.id), task_id: Some(row.task_id), ..secrets })
@@ -134,7 +136,7 @@ impl Worker {
         Checked { id, host, dialect, secrets }: &Checked,
         cursor: u64,
     ) -> Arc<Registration> {
-        let sealed = self.key.seal(secrets, tenant, task, id);
+        let sealed = self.key.seal(secrets, TraceContext::current(), tenant, task, id);
         Arc::new(Registration {
             id: id.clone(),
             host: host.clone(),

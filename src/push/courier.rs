@@ -20,7 +20,7 @@ use reqwest::{
 use tokio::{net::lookup_host, sync::OnceCell, task::spawn_blocking, time::timeout};
 
 use super::{Policy, SigningSecret, retry::Failure, target::Target};
-use crate::model::Timestamp;
+use crate::{model::Timestamp, telemetry::trace_headers};
 
 /// A response's body is read only so that its connection can be used again, and only this far.
 const BODY_BYTES: usize = 64 << 10;
@@ -66,6 +66,7 @@ impl Courier {
         }
         let request = request
             .headers(target.headers.clone())
+            .headers(trace_headers())
             .header(CONTENT_TYPE, media_type)
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp)

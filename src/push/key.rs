@@ -18,6 +18,7 @@ use ring::{
 use crate::{
     model::{PushConfig, TaskId, TenantId},
     store::{ConfigRow, Result, Store, StoreError},
+    telemetry::TraceContext,
 };
 
 const VARIABLE: &str = "TASKHOLD_SECRET_KEY";
@@ -98,16 +99,18 @@ impl SecretKey {
         Ok(key)
     }
 
-    /// Encrypts a config, so that it opens only in the row of this tenant, task and id.
+    /// Encrypts a config and the trace that its deliveries join, so that they open only in the row
+    /// of this tenant, task and id.
     pub(super) fn seal(
         &self,
         config: &PushConfig,
+        trace: Option<TraceContext>,
         tenant: &TenantId,
         task: &TaskId,
         id: &str,
     ) -> Vec<u8> {
         let salt = random();
-        let mut text = serde_json::to_vec(config).expect("a config is plain data");
+        let mut text = serde_json::to_vec(&(config, trace)).expect("a config is plain data");
         let (key, nonce) = self.derive(&salt);
         key.seal_in_place_append_tag(nonce, place(tenant, task, id), &mut text)
             .expect("a config is far smaller than the cipher's limit");
@@ -116,6 +119,13 @@ impl SecretKey {
 
     /// `None` if the row was sealed with another key, or has been tampered with.
     pub(super) fn open(&self, row: &ConfigRow) -> Option<PushConfig> {
+        self.open_with_trace(row).map(|(config, _)| config)
+    }
+
+    pub(super) fn open_with_trace(
+        &self,
+        row: &ConfigRow,
+    ) -> Option<(PushConfig, Option<TraceContext>)> {
         let (salt, text) = row.sealed.split_first_chunk()?;
         let ((key, nonce), mut text) = (self.derive(salt), text.to_vec());
         let place = place(&row.destination.tenant, &row.task_id, &row.id);
@@ -189,7 +199,7 @@ mod tests {
             id: "id".into(),
             destination: Destination { tenant: "tenant".into(), host: String::new() },
             dialect: Dialect::V1_0,
-            sealed: key.seal(&config, &"tenant".into(), &"task".into(), "id"),
+            sealed: key.seal(&config, None, &"tenant".into(), &"task".into(), "id"),
             progress: Progress::default(),
         };
         assert_eq!(key.to_hex().parse::<SecretKey>().unwrap().open(&row), Some(config));

@@ -6,6 +6,7 @@ use metrics::{counter, histogram};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 use super::{
     Worker,
@@ -19,6 +20,7 @@ use crate::{
     store::{Attempt, ConfigRow, Phase, Release, StoreError, TaskRow, Ticket},
     supervisor::Term,
     task::Event,
+    telemetry::{Scope, TraceContext, span},
 };
 
 /// A turn starts no delivery after this long. That bounds what a crash repeats, how long others
@@ -79,7 +81,7 @@ impl Turn {
 
     async fn deliver(&mut self) -> Result<(), Setback> {
         let worker = self.worker.clone();
-        let config = worker.key.open(&self.config).ok_or(Setback::WrongKey)?;
+        let (config, trace) = worker.key.open_with_trace(&self.config).ok_or(Setback::WrongKey)?;
         let target = Target::of(&config).map_err(|_| Setback::Unusable)?;
         let tenant = worker.node.tenants.get(&self.config.destination.tenant).await;
         let tenant = tenant.ok().flatten().ok_or(Setback::NoTenant)?;
@@ -100,7 +102,9 @@ impl Turn {
                 break;
             }
             let (started, started_at) = (Instant::now(), Timestamp::now());
-            let posted = worker.courier.post(&target, delivery, &tenant.signing_secrets).await;
+            let scope = self.scope(event.seq, trace.clone());
+            let post = worker.courier.post(&target, delivery, &tenant.signing_secrets);
+            let posted = scope.around(post).await.inspect_err(|_| scope.fell_short("failed", true));
             let took = started.elapsed();
             histogram!("taskhold_webhook_seconds").record(took);
             let attempt = Attempt {
@@ -118,6 +122,17 @@ impl Turn {
             }
         }
         Ok(())
+    }
+
+    /// A delivery is part of the trace of the call that registered its config, if that had one.
+    fn scope(&self, event: u64, trace: Option<TraceContext>) -> Scope {
+        let (tenant, task) =
+            (self.config.destination.tenant.as_str(), self.config.task_id.as_str());
+        let span = trace.as_ref().map_or_else(
+            Span::none,
+            |_| span!(parent: None, "webhook", otel.kind = "client", tenant, task, event),
+        );
+        Scope::new(span, trace)
     }
 
     /// Past its lease, the node must assume that another has the config.

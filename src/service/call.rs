@@ -4,11 +4,12 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::http::{HeaderMap, request::Parts};
 
-use super::{Activated, Service};
+use super::{Activated, Service, watch::note_refusal};
 use crate::{
     agent::Request,
     auth::Pass,
     model::{Dialect, Error, Metadata, Owner},
+    telemetry::TraceContext,
     tenant::Tenant,
 };
 
@@ -44,10 +45,14 @@ impl Service {
     /// Judges a request by its head and the tenant in its path. A transport does this before it
     /// reads the body, and has no [`Envelope`] without the result.
     pub async fn screen(&self, head: &Parts, tenant: Option<&str>) -> Result<Pass, Error> {
-        self.guard.screen(head, tenant).await
+        self.guard.screen(head, tenant).await.inspect_err(note_refusal)
     }
 
     pub async fn admit<'a>(&self, envelope: Envelope<'a>) -> Result<Call<'a>, Error> {
+        self.let_in(envelope).await.inspect_err(note_refusal)
+    }
+
+    async fn let_in<'a>(&self, envelope: Envelope<'a>) -> Result<Call<'a>, Error> {
         let named = match (envelope.path_tenant, envelope.body_tenant) {
             (Some(path), Some(body)) if path != body => {
                 return Err(Error::invalid("tenant", "differs from the tenant in the path"));
@@ -93,7 +98,12 @@ impl<'a> Call<'a> {
             extensions: self.extensions.0.clone(),
             accepted_output_modes,
             metadata,
+            trace: TraceContext::current(),
         }
+    }
+
+    pub(super) fn trace_parent(&self) -> Option<TraceContext> {
+        TraceContext::for_call(self.headers)
     }
 
     pub(super) fn require_streaming(&self) -> Result<(), Error> {

@@ -15,10 +15,9 @@ mod retry;
 mod send;
 mod signer;
 mod stream;
+mod watch;
 
-use std::{sync::Arc, time::Instant};
-
-use metrics::{counter, histogram};
+use std::{pin::pin, sync::Arc};
 
 pub use call::{Call, Envelope};
 pub use extensions::Activated;
@@ -27,7 +26,7 @@ pub use operation::{Operation, Reply, Sending};
 pub use signer::Signer;
 pub use stream::{EventStream, Item};
 
-use self::{meter::Meter, resend::Resends, stream::Until};
+use self::{meter::Meter, resend::Resends, stream::Until, watch::Watch};
 use crate::{
     auth::Guard,
     model::{Alias, Dialect, Error, GetTask, Task, TaskId, limits},
@@ -59,9 +58,16 @@ impl Service {
     }
 
     pub async fn execute(&self, call: &Call<'_>, operation: Operation) -> Result<Reply, Error> {
-        let (name, started) = (operation.name(), Instant::now());
+        let watch = Watch::start(call, &operation);
+        let work = pin!(self.perform(call, operation));
+        let result = watch.scope.around(work).await;
+        watch.end(result.as_ref().err());
+        result
+    }
+
+    async fn perform(&self, call: &Call<'_>, operation: Operation) -> Result<Reply, Error> {
         // Each arm is boxed, so that a call holds the memory of its own operation only.
-        let result = match operation {
+        match operation {
             Operation::Send(sending) => Box::pin(self.send(call, *sending)).await,
             Operation::Stream(sending) => {
                 self.metered(call, Box::pin(self.send_streaming(call, *sending))).await
@@ -77,11 +83,7 @@ impl Service {
             Operation::ListPushConfigs(page) => Box::pin(self.list_push_configs(call, page)).await,
             Operation::DeletePushConfig(old) => Box::pin(self.delete_push_config(call, old)).await,
             Operation::ExtendedCard => self.extended_card(call).map(Reply::Card),
-        };
-        let outcome = result.as_ref().map_or_else(|error| error.codes().reason, |_| "OK");
-        counter!("taskhold_calls_total", "operation" => name, "outcome" => outcome).increment(1);
-        histogram!("taskhold_call_seconds", "operation" => name).record(started.elapsed());
-        result
+        }
     }
 
     /// Whether this node can take calls: its store answers, and it is not stopping.
@@ -135,7 +137,9 @@ impl Service {
     /// belongs to someone else answers just like one that does not exist.
     async fn require(&self, call: &Call<'_>, field: &str, id: &TaskId) -> Result<TaskRow, Error> {
         limits::check_id(field, id)?;
-        self.find(call, id).await?.ok_or(Error::TaskNotFound)
+        let row = self.find(call, id).await?.ok_or(Error::TaskNotFound)?;
+        watch::note_task(&row.id);
+        Ok(row)
     }
 
     async fn find(&self, call: &Call<'_>, name: &str) -> Result<Option<TaskRow>, Error> {

@@ -27,7 +27,7 @@ use super::{
     reply::{Draft, Reply, Update},
 };
 use crate::{
-    agent::{Error, Result},
+    agent::{Error, Result, trace_headers},
     outbound,
     redact::{Secrets, cause},
 };
@@ -71,7 +71,8 @@ impl Endpoint {
     /// Sends the prompt, and returns once the reply has begun.
     pub async fn ask(&self, prompt: Prompt<'_>) -> Result<ReplyStream<'_>> {
         let http = self.http.get_or_init(|| outbound::client(&self.url));
-        let mut request = http.post(self.url.clone()).timeout(self.timeout);
+        let mut request =
+            http.post(self.url.clone()).timeout(self.timeout).headers(trace_headers());
         if let Some(key) = &self.key {
             request = request.bearer_auth(key);
         }

@@ -16,7 +16,11 @@ use tokio::process::Command;
 use url::Url;
 
 use super::fault::Fault;
-use crate::{outbound, redact::Secrets};
+use crate::{
+    outbound,
+    redact::Secrets,
+    telemetry::{Scope, span},
+};
 
 /// The largest message that a server may send.
 const MESSAGE_BYTES: usize = 4 << 20;
@@ -79,7 +83,9 @@ impl Connection {
         if let Some(session) = self.current.lock().clone().filter(|it| !it.is_transport_closed()) {
             return Ok(session);
         }
-        let session = Arc::new(self.open().await?);
+        // rmcp keeps the current span open for as long as the session, so that must not be a step's.
+        let scope = Scope::new(span!(parent: None, "mcp session"), None);
+        let session = Arc::new(scope.around(self.open()).await?);
         *self.current.lock() = Some(session.clone());
         Ok(session)
     }

@@ -6,7 +6,7 @@ mod output;
 
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
-use rmcp::model::{CallToolRequestParams, JsonObject, Tool};
+use rmcp::model::{CallToolRequestParams, JsonObject, RequestParamsMeta, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -19,6 +19,7 @@ use self::{
 use crate::{
     Step, TaskContext,
     agent::{Error, ErrorKind, Result},
+    telemetry::TraceContext,
 };
 
 /// Stands for every tool of a server.
@@ -162,7 +163,13 @@ impl Mcp {
 
     async fn attempt(&self, tool: &Callee, arguments: &JsonObject) -> Result<String> {
         let session = self.session().await?;
-        let call = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments.clone());
+        let mut call =
+            CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments.clone());
+        // All tasks share the session and its headers, so MCP puts these in the call's `_meta`.
+        if let Some(trace) = TraceContext::current() {
+            call.set_traceparent(&trace.traceparent());
+            trace.tracestate().inspect(|state| call.set_tracestate(state));
+        }
         match self.request(&session, session.call_tool(call)).await {
             Ok(result) if result.is_error == Some(true) => {
                 Err(Error::fail(self.connection.secrets.hide(&output::text(result))))

@@ -29,6 +29,7 @@ use crate::{
     model::{
         ContextId, ListTasks, MessageId, SendMessage, StreamResponse, Task, TaskId, TaskState,
     },
+    telemetry::Scope,
 };
 
 const PREPARE: &str = "prepare";
@@ -118,8 +119,8 @@ impl Call<'_> {
         let (id, interrupted) = (&request.message.message_id, &self.remote.interrupted);
         let (done, reply) = oneshot::channel();
         let (remote, request, context) = (self.remote.clone(), request.clone(), context.clone());
-        let sending =
-            tokio::spawn(async move { done.send(send(&remote, &request, &context).await) });
+        let sending = async move { done.send(send(&remote, &request, &context).await) };
+        let sending = tokio::spawn(Scope::current().around(sending));
         interrupted.0.lock().insert(id.clone(), sending);
         let reply = reply.await;
         interrupted.0.lock().remove(id);

@@ -1,0 +1,113 @@
+//! What operators see of an agent's work: spans, metrics and lines in the log.
+
+use std::time::Instant;
+
+use metrics::{counter, histogram};
+
+use super::{Error, ErrorKind, Facts, step::Attempt};
+use crate::{
+    task::{Ending, Journal, Outcome},
+    telemetry::{Scope, TraceContext, span},
+};
+
+/// The most of an error's text that is logged.
+const CAUSE_BYTES: usize = 2048;
+
+/// Every run of a task is a child of the call that created it, so that the task is one trace.
+pub(super) fn run_scope(facts: &Facts, journal: &Journal, name: &'static str) -> Scope {
+    let (tenant, task) = (facts.owner.tenant.as_str(), facts.id.as_str());
+    let span = span!(parent: None, "run", otel.name = name, tenant, task);
+    let scope = Scope::new(span, facts.origin.request.trace.clone());
+    let latest = journal.outcomes.values().max_by_key(|(place, _)| place);
+    if let Some((_, Outcome::Answer(answer))) = latest {
+        answer.request.trace.iter().for_each(|call| scope.link(call));
+    }
+    scope
+}
+
+/// Reports how the current run ended. A failure that the agent meant is no news to an operator.
+pub(super) fn note_ending(ending: &Ending) {
+    match ending {
+        Ending::Failed(error) => {
+            note_failure(error);
+            match error.kind() {
+                ErrorKind::Internal => {
+                    tracing::error!("the agent failed");
+                    return log_cause(error);
+                }
+                ErrorKind::Misuse => {
+                    return tracing::error!(
+                        "the agent broke a rule, which the task's status names"
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ending::Parked(_) => Scope::current().fell_short("parked", false),
+        Ending::Yielded => Scope::current().fell_short("yielded", false),
+        _ => {}
+    }
+    tracing::debug!("a run ended");
+}
+
+pub(super) fn note_failure(error: &Error) {
+    Scope::current().fell_short(outcome_of(error.kind()), error.kind() != ErrorKind::Rejected);
+}
+
+/// Logs an error's text. The agent's code wrote it, and it may quote anything, so it has a target
+/// of its own that is not under `taskhold`.
+pub(super) fn log_cause(error: &Error) {
+    let text = error.to_string();
+    let cause = &text[..text.floor_char_boundary(CAUSE_BYTES)];
+    tracing::error!(target: "agent", cause, "the agent's error");
+}
+
+/// Reports one attempt at a step when it is dropped, which is early if the step is interrupted.
+pub(super) struct StepWatch {
+    pub scope: Scope,
+    started: Instant,
+    outcome: &'static str,
+}
+
+impl StepWatch {
+    pub fn start(facts: &Facts, Attempt { key, number }: &Attempt) -> Self {
+        let span = span!("step", otel.name = key.name(), step = key.name(), attempt = number);
+        let parent = TraceContext::current().or_else(|| facts.origin.request.trace.clone());
+        Self { scope: Scope::new(span, parent), started: Instant::now(), outcome: INTERRUPTED }
+    }
+
+    pub fn end(mut self, error: Option<&Error>) {
+        self.outcome = "succeeded";
+        if let Some(kind) = error.map(Error::kind) {
+            self.outcome = "failed";
+            self.scope.fell_short(outcome_of(kind), true);
+        }
+    }
+}
+
+const INTERRUPTED: &str = "interrupted";
+
+impl Drop for StepWatch {
+    fn drop(&mut self) {
+        let took = self.started.elapsed();
+        if self.outcome == INTERRUPTED {
+            self.scope.fell_short(INTERRUPTED, false);
+        }
+        counter!("taskhold_step_attempts_total", "outcome" => self.outcome).increment(1);
+        histogram!("taskhold_step_seconds").record(took);
+        self.scope.enter(|| tracing::debug!(seconds = took.as_secs_f64(), "an attempt ended"));
+    }
+}
+
+/// All that is said of an error, whose text may quote a message.
+fn outcome_of(kind: ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::Failed => "failed",
+        ErrorKind::Rejected => "rejected",
+        ErrorKind::Transient => "transient",
+        ErrorKind::Internal => "internal",
+        ErrorKind::TimedOut => "timed_out",
+        ErrorKind::OutcomeUnknown => "outcome_unknown",
+        ErrorKind::Misuse => "misuse",
+    }
+}

@@ -1,0 +1,137 @@
+//! Every metric: what it means, and which of its series exist before anything has happened.
+//!
+//! A counter that first appears at 1 shows no increase, so an alert on it would miss that event.
+//! Each label's values are ours, so no client can add a series.
+
+use metrics::{
+    Label, Unit, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
+};
+
+use self::Kind::{Counter, Gauge, Histogram, Reading};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Counter,
+    Gauge,
+    Histogram,
+    /// A gauge of the database. It has no series until that has been read, since zero may be false.
+    Reading,
+}
+
+/// A label, and the values that it starts with.
+type Dimension = (&'static str, &'static [&'static str]);
+
+const OPERATIONS: Dimension = (
+    "operation",
+    &[
+        "SendMessage",
+        "SendStreamingMessage",
+        "GetTask",
+        "ListTasks",
+        "CancelTask",
+        "SubscribeToTask",
+        "CreateTaskPushNotificationConfig",
+        "GetTaskPushNotificationConfig",
+        "ListTaskPushNotificationConfigs",
+        "DeleteTaskPushNotificationConfig",
+        "GetExtendedAgentCard",
+    ],
+);
+const ENDINGS: Dimension = (
+    "state",
+    &["TASK_STATE_COMPLETED", "TASK_STATE_FAILED", "TASK_STATE_CANCELED", "TASK_STATE_REJECTED"],
+);
+
+#[rustfmt::skip]
+const METRICS: &[(Kind, &str, &[Dimension], &str)] = &[
+    (Counter, "taskhold_calls_total", &[OPERATIONS, ("outcome", &["OK", "UNAVAILABLE", "INTERNAL_ERROR"])],
+        "Calls that were let in, by how they ended"),
+    (Histogram, "taskhold_call_seconds", &[OPERATIONS],
+        "Seconds until a call's reply, or until its stream opened"),
+    (Counter, "taskhold_calls_refused_total", &[("reason", &["UNAUTHENTICATED", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED"])],
+        "Calls that were not let in"),
+    (Gauge, "taskhold_open_streams", &[],
+        "Streams that are open on this node"),
+
+    (Counter, "taskhold_tasks_created_total", &[],
+        "Tasks that this node created"),
+    (Counter, "taskhold_tasks_finished_total", &[ENDINGS],
+        "Tasks that finished on this node"),
+    (Histogram, "taskhold_task_seconds", &[],
+        "Seconds from a task's creation to its end, waits included"),
+    (Counter, "taskhold_tasks_recovered_total", &[],
+        "Tasks that this server's last process left running, in a database that has one node"),
+    (Counter, "taskhold_tasks_taken_over_total", &[],
+        "Tasks that this node freed from a node whose lease ran out, in a shared database"),
+    (Counter, "taskhold_tasks_expired_total", &[],
+        "Tasks that failed at their deadline"),
+    (Counter, "taskhold_tasks_erased_total", &[("reason", &["retention", "operator"])],
+        "Tasks that this node erased"),
+    (Gauge, "taskhold_live_actors", &[],
+        "Tasks that are in this node's memory"),
+    (Gauge, "taskhold_missing_agents", &[],
+        "Agents that due tasks need and this node lacks"),
+
+    (Counter, "taskhold_step_attempts_total", &[("outcome", &["succeeded", "failed", "interrupted"])],
+        "Runs of a step's body, by how they ended"),
+    (Histogram, "taskhold_step_seconds", &[],
+        "Seconds that a step's body ran for"),
+
+    (Histogram, "taskhold_commit_seconds", &[],
+        "Seconds that a transaction of task writes took"),
+    (Histogram, "taskhold_commit_batch_size", &[],
+        "Writes in one transaction"),
+    (Counter, "taskhold_commits_failed_total", &[],
+        "Transactions of task writes that ended in an error"),
+
+    (Counter, "taskhold_webhook_attempts_total", &[("outcome", &["delivered", "failed"])],
+        "Attempts to deliver an event"),
+    (Histogram, "taskhold_webhook_seconds", &[],
+        "Seconds that an attempt to deliver took"),
+    (Gauge, "taskhold_webhooks_active", &[],
+        "Push configs that this node is delivering for"),
+    (Counter, "taskhold_webhooks_given_up_total", &[("phase", &["final_only", "given_up", "gone"])],
+        "Times that a push config gave up on events, by the phase that it entered"),
+    (Counter, "taskhold_webhooks_postponed_total", &[],
+        "Times that a push config waited because this node lacks its key or tenant, or cannot read its task"),
+
+    (Reading, "taskhold_tasks", &[],
+        "Tasks in the database, by state"),
+    (Reading, "taskhold_queued_tasks", &[],
+        "Tasks in the database that are due and not running"),
+    (Reading, "taskhold_oldest_queued_seconds", &[],
+        "Seconds that the oldest of the queued tasks has been due for"),
+    (Reading, "taskhold_webhooks_pending", &[],
+        "Push configs in the database that have events to deliver"),
+    (Reading, "taskhold_webhooks_failing", &[],
+        "Pending push configs whose last attempt failed"),
+];
+
+/// Describes the metrics to the process's recorder, and starts their series at zero. Those that
+/// have a value keep it.
+pub fn declare_metrics() {
+    for &(kind, name, dimensions, help) in METRICS {
+        let unit = if name.ends_with("_seconds") { Unit::Seconds } else { Unit::Count };
+        match kind {
+            Counter => describe_counter!(name, unit, help),
+            Gauge | Reading => describe_gauge!(name, unit, help),
+            Histogram => describe_histogram!(name, unit, help),
+        }
+        for labels in combinations(dimensions) {
+            match kind {
+                Counter => counter!(name, labels).increment(0),
+                Gauge => gauge!(name, labels).increment(0),
+                Histogram => _ = histogram!(name, labels),
+                Reading => {}
+            }
+        }
+    }
+}
+
+fn combinations(dimensions: &[Dimension]) -> Vec<Vec<Label>> {
+    let Some((&(name, values), earlier)) = dimensions.split_last() else { return vec![Vec::new()] };
+    let extend = |labels: Vec<Label>| {
+        values.iter().map(move |value| [&labels[..], &[Label::new(name, *value)]].concat())
+    };
+    combinations(earlier).into_iter().flat_map(extend).collect()
+}
