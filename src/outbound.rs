@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, redirect};
+use reqwest::{Client, ClientBuilder, redirect};
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -12,8 +12,18 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(4);
 
 /// A client for the server at `url`. It follows no redirect.
-#[expect(deprecated, reason = "ring is the one provider that this crate builds")]
 pub fn client(url: &Url) -> Client {
+    build(url, ClientBuilder::build)
+}
+
+/// The same, for a thread that has no runtime.
+#[cfg(all(feature = "cli", feature = "otlp"))]
+pub fn blocking_client(url: &Url, timeout: Duration) -> reqwest::blocking::Client {
+    build(url, |builder| reqwest::blocking::ClientBuilder::from(builder).timeout(timeout).build())
+}
+
+#[expect(deprecated, reason = "ring is the one provider that this crate builds")]
+fn build<C>(url: &Url, finish: impl Fn(ClientBuilder) -> reqwest::Result<C>) -> C {
     // This fails, harmlessly, if the host program has chosen a provider.
     _ = rustls::crypto::ring::default_provider().install_default();
     let builder = || {
@@ -26,7 +36,7 @@ pub fn client(url: &Url) -> Client {
         if is_loopback(url) { builder.no_proxy() } else { builder }
     };
     // A machine with no CA certificates can still speak plain HTTP.
-    let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+    let client = finish(builder()).or_else(|_| finish(builder().tls_certs_only([])));
     client.expect("nothing else can fail")
 }
 
