@@ -134,6 +134,29 @@ async fn a_day_of_failures_leaves_only_the_final_event_and_a_second_day_ends_it_
 }
 
 #[tokio::test]
+async fn redelivery_sends_what_was_skipped_and_does_not_wait_for_an_attempt_that_hangs() {
+    let later = Verdict::Header(503, "retry-after", "3600".into());
+    let receiver = Receiver::scripted([Verdict::Accept, later.clone(), later, Verdict::Hang]).await;
+    let policy = Receiver::policy().timeout(Duration::from_hours(1));
+    let server = Embedded::start(pushing().push_policy(policy)).await;
+    let config = json!({ "id": "mine", "url": receiver.url });
+    let task = server.client().send_params(with_config(message("hi"), config)).await.unwrap();
+    until_stored(&server.database, "failures = 1").await;
+    let a_day_on = "UPDATE push_configs SET due_at = 0, phase = 'final_only'";
+    server.database.connect().await.execute(a_day_on).await;
+    until_stored(&server.database, "failures = 2 AND skipped = 2").await;
+    assert!(receiver.arrived().iter().map(Delivery::seq).eq([1, 2, 4]));
+
+    let url = format!("{}/admin/tasks/{}/webhooks/mine/redeliver", server.url(), task.id);
+    for _ in 0..2 {
+        http().post(&url).json(&json!({})).send().await.unwrap().error_for_status().unwrap();
+        assert_eq!(receiver.next().await.seq(), 2);
+    }
+    assert_eq!(kinds(&receiver.until("COMPLETED").await), ECHO[2..]);
+    until_stored(&server.database, "cursor = 4 AND skipped = 0 AND phase = 'following'").await;
+}
+
+#[tokio::test]
 async fn the_last_ten_attempts_are_kept() {
     let mut script = [Verdict::Status(503)].into_iter();
     let receiver = Receiver::judging(move |delivery| match delivery.seq() {
