@@ -4,7 +4,7 @@ use serde_json::json;
 use taskhold::{
     Artifact, Server, TaskContext,
     agent::{Result, trace_headers},
-    agents::{Demo, Remote},
+    agents::{Demo, Remote, Worker},
 };
 
 use super::{CALLER, STATE, traceparent, tracing};
@@ -61,6 +61,16 @@ async fn a_remote_agent_gets_the_context_of_each_task_and_of_no_other() {
     assert_eq!(traced.headers["traceparent"], traceparent(CALLER));
     assert_eq!(traced.headers["tracestate"], STATE);
     assert!(!untraced.headers.contains_key("traceparent"));
+}
+
+#[tokio::test]
+async fn a_worker_gets_the_context_of_its_task() {
+    let worker = Peer::raw(|_| None).await;
+    let secret = "a-secret-for-the-worker-0123456789";
+    let server =
+        Embedded::with(Worker::new(worker.url.parse().unwrap(), secret).duplex(false)).await;
+    tracing(&server.client()).start("go").await;
+    assert_eq!(worker.until("POST").await.headers["traceparent"], traceparent(CALLER));
 }
 
 #[tokio::test]
