@@ -46,6 +46,7 @@ mod signature;
 pub mod store;
 mod supervisor;
 mod task;
+mod telemetry;
 mod tenant;
 mod transport;
 mod variables;

@@ -140,7 +140,7 @@ pub async fn erase_task(State(admin): Shared, Path(id): Path<TaskId>) -> Result 
 
 pub async fn erase_tenant(State(admin): Shared, Path(tenant): Path<TenantId>) -> Result {
     limits::check_id("tenant", &tenant)?;
-    tracing::info!(?tenant, command = "erase", "an operator's command");
+    tracing::info!(tenant = &*tenant, command = "erase", "an operator's command");
     // It may take longer than a proxy waits, and should not stop halfway for that.
     let erasing = tokio::spawn(async move { admin.erase_all_of(&tenant).await });
     Ok(Json(json!({ "erased": erasing.await.map_err(|_| Error::Internal)?? })))

@@ -4,7 +4,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::SystemTime};
 
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{Agent, CanceledTask, Error, ErrorKind, Incoming, Options, Result, TaskContext};
+use super::{Agent, CanceledTask, Error, ErrorKind, Incoming, Options, Result, TaskContext, watch};
 use crate::model::{AgentCard, Message};
 
 const CREDENTIAL_HEADERS: [&str; 4] =
@@ -49,7 +49,8 @@ impl Hosted {
     pub async fn reply(&self, incoming: Incoming<'_>) -> Option<Message> {
         let reply = tokio::time::timeout(self.options.reply_timeout, self.agent.reply(incoming));
         reply.await.unwrap_or_else(|elapsed| Err(elapsed.into())).unwrap_or_else(|error| {
-            tracing::warn!(agent = %self.name, %error, "no direct reply; starting a task instead");
+            tracing::warn!(agent = %self.name, "no direct reply; starting a task instead");
+            watch::log_cause(&error);
             None
         })
     }

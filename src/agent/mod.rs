@@ -26,6 +26,7 @@ mod proxy;
 mod run;
 mod step;
 mod wait;
+mod watch;
 
 use std::time::Duration;
 
@@ -38,7 +39,10 @@ pub(crate) use run::{Facts, Host};
 pub use step::{Step, StepContext};
 
 use crate::model::{AgentCard, Message};
-pub use crate::task::{Answer, Failure as Error, FailureKind as ErrorKind, Request};
+pub use crate::{
+    task::{Answer, Failure as Error, FailureKind as ErrorKind, Request},
+    telemetry::trace_headers,
+};
 
 /// The result of an agent, or of one of its steps.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::{
     Error, ErrorKind, Facts, Result, TaskContext,
     operation::{Kind, Operation, Phase, set_phase},
+    watch::StepWatch,
 };
 use crate::{
     model::{Chunk, Message, Metadata, Timestamp},
@@ -194,9 +195,12 @@ impl TaskContext {
             self.admit(step, &attempt).await?;
 
             let context = StepContext { task: self.clone(), attempt: attempt.clone() };
-            let work = CURRENT.sync_scope(attempt.clone(), || body(context));
+            let watch = StepWatch::start(&self.run.facts, &attempt);
+            let work = watch.scope.enter(|| CURRENT.sync_scope(attempt.clone(), || body(context)));
             let work = pin!(run_body(step, key, CURRENT.scope(attempt.clone(), work)));
-            let error = match self.announcing(attempt, work).await {
+            let result = watch.scope.around(self.announcing(attempt, work)).await;
+            watch.end(result.as_ref().err());
+            let error = match result {
                 Ok(value) => return Ok(Outcome::Value(value)),
                 Err(error) => error,
             };

@@ -10,6 +10,7 @@ mod database;
 mod failure;
 mod follower;
 mod init;
+mod logging;
 mod screen;
 mod send;
 mod settings;
@@ -18,20 +19,16 @@ mod tasks;
 mod text;
 mod transcript;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{
     CommandFactory, Parser, Subcommand,
     builder::{NonEmptyStringValueParser, TypedValueParser},
 };
 use clap_complete::Shell;
-use tracing_subscriber::EnvFilter;
 
-use self::{failure::Result, screen::Screen, settings::Settings};
+use self::{failure::Result, logging::Logging, screen::Screen, settings::Settings};
 use crate::push::SecretKey;
-
-/// What a server logs unless `TASKHOLD_LOG` says otherwise. rmcp logs URLs, which may hold a key.
-const LOG: &str = "info,rmcp=off";
 
 /// A durable runtime for agents that speak A2A.
 #[derive(Parser)]
@@ -46,7 +43,12 @@ enum Command {
     /// Writes a first taskhold.toml
     Init(init::Init),
     /// Runs a server until SIGTERM or Ctrl-C
-    Serve(Settings),
+    Serve {
+        #[command(flatten)]
+        settings: Settings,
+        #[command(flatten)]
+        logging: Logging,
+    },
     /// Sends a message to any A2A agent, and prints the reply as it comes
     Send(send::Send),
     /// Lists, reads, follows, cancels and retries an agent's tasks
@@ -68,12 +70,14 @@ enum Command {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    // Only a server has a log. The other commands say what matters in their own words.
-    start_log(if matches!(command, Command::Serve(_)) { LOG } else { "off" });
+    let log = match &command {
+        Command::Serve { logging, .. } => logging.start(),
+        _ => Logging::on_request(),
+    };
 
     let mut screen = Screen::default();
     let runtime = tokio::runtime::Runtime::new().expect("the system should give us threads");
-    let result = runtime.block_on(command.run(&mut screen));
+    let result = log.and_then(|_log| runtime.block_on(command.run(&mut screen)));
     // Whatever still blocks a thread, after a drain or at a prompt, must not hold up the exit.
     runtime.shutdown_background();
     result.map_or_else(|failure| failure.report(&mut screen), |()| ExitCode::SUCCESS)
@@ -83,7 +87,7 @@ impl Command {
     async fn run(self, screen: &mut Screen) -> Result {
         match self {
             Self::Init(init) => init.run(screen),
-            Self::Serve(settings) => Ok(settings.load()?.run().await?),
+            Self::Serve { settings, .. } => Ok(settings.load()?.run().await?),
             Self::Send(send) => send.run(screen).await.map_err(|it| send.target.advise(it)),
             Self::Tasks(tasks) => tasks.run(screen).await.map_err(|it| tasks.target.advise(it)),
             Self::Card(mut card) => card.run(screen).await.map_err(|it| card.target.advise(it)),
@@ -94,14 +98,6 @@ impl Command {
             Self::Completions { shell } => Ok(screen.lines(&completions(shell))?),
         }
     }
-}
-
-fn start_log(level: &str) {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("TASKHOLD_LOG").unwrap_or_else(|_| level.into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
 }
 
 fn completions(shell: Shell) -> String {

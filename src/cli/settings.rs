@@ -10,9 +10,10 @@ use crate::{
 #[derive(Default, clap::Args)]
 #[command(after_help = "\
 Variables:
-  TASKHOLD_API_KEY     A key that the default tenant's callers must send
-  TASKHOLD_SECRET_KEY  Encrypts stored webhook credentials; required with Postgres
-  TASKHOLD_LOG         What to log [default: info]")]
+  TASKHOLD_API_KEY             A key that the default tenant's callers must send
+  TASKHOLD_SECRET_KEY          Encrypts stored webhook credentials; required with Postgres
+  TASKHOLD_LOG                 What to log [default: info]
+  OTEL_EXPORTER_OTLP_ENDPOINT  A collector to send traces to, over HTTP")]
 pub struct Settings {
     /// The address to listen on [default: 127.0.0.1:8080]
     #[arg(long, env = "TASKHOLD_LISTEN", value_name = "IP:PORT")]

@@ -207,6 +207,7 @@ impl Builder {
         let mut loops = JoinSet::new();
         let serves_operators = self.access.operator_routes.unwrap_or(standalone);
         let metrics = serves_operators.then(|| telemetry::install(&mut loops)).flatten();
+        crate::telemetry::declare_metrics();
         let store = match self.database {
             Database::Url(url) => store::open(&url).await?,
             Database::Open(store) => store,

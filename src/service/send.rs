@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Call, EventStream, Reply, Sending, Service, history_length, resend, stream::Until};
+use super::{
+    Call, EventStream, Reply, Sending, Service, history_length, resend, stream::Until,
+    watch::note_task,
+};
 use crate::{
     agent::Incoming,
     model::{
@@ -100,7 +103,11 @@ impl Service {
                 result => result,
             }
         });
-        Ok((accepted.await?, history))
+        let accepted = accepted.await?;
+        if let Accepted::Task(view, ..) = &accepted {
+            note_task(&view.id);
+        }
+        Ok((accepted, history))
     }
 
     /// The task that this message went to when it was first sent, if it was.

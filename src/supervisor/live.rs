@@ -120,7 +120,7 @@ impl LiveTask {
         let machine = link.node.archive.machine(&row).await?;
         let mut task = Self::new(link, tenant, machine, row, slot);
         if task.row.crashes >= CRASH_LOOP && !task.is_elsewhere() {
-            tracing::error!(task = %task.row.id, "giving up on a task that keeps crashing the server");
+            tracing::error!(tenant = %task.row.owner.tenant, task = %task.row.id, "giving up on a task that keeps crashing the server");
             task.fail("The server crashed each time that it resumed this task: a crash loop.");
             task.direct(Command::End(Ending::CleanedUp));
         } else if !task.is_elsewhere() {

@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use metrics::histogram;
+use metrics::{counter, histogram};
 
 use super::{admission::Admission, lease::Lease};
 use crate::{
@@ -58,7 +58,7 @@ impl Node {
                 let written = store.commit(&writes).await;
                 histogram!("taskhold_commit_seconds").record(started.elapsed());
                 histogram!("taskhold_commit_batch_size").record(writes.len() as f64);
-                written
+                written.inspect_err(|_| counter!("taskhold_commits_failed_total").increment(1))
             }
         });
         Self {

@@ -26,9 +26,9 @@ pub async fn start(supervisor: &Supervisor, loops: &mut JoinSet<()>) -> Result<(
     beat(supervisor).await?;
     let hints = supervisor.node.store.hints();
     if hints.is_none() {
-        recover(supervisor).await?;
+        recover(supervisor, false).await?;
     }
-    loops.spawn(keep_beating(supervisor.clone()));
+    loops.spawn(keep_beating(supervisor.clone(), hints.is_some()));
     loops.spawn(keep_rescanning(supervisor.clone(), hints.is_some()));
     if let Some(hints) = hints {
         loops.spawn(relay(supervisor.clone(), hints));
@@ -36,7 +36,7 @@ pub async fn start(supervisor: &Supervisor, loops: &mut JoinSet<()>) -> Result<(
     Ok(())
 }
 
-async fn keep_beating(supervisor: Supervisor) {
+async fn keep_beating(supervisor: Supervisor, shared: bool) {
     // For all that a new node knows, an outage has just ended.
     let (mut beat_at, mut amnesty_ends) = (Instant::now(), Instant::now() + AMNESTY);
     loop {
@@ -48,7 +48,7 @@ async fn keep_beating(supervisor: Supervisor) {
                 amnesty_ends = Instant::now() + AMNESTY;
             }
             beat_at = Instant::now();
-            if beat_at < amnesty_ends { Ok(()) } else { recover(&supervisor).await }
+            if beat_at < amnesty_ends { Ok(()) } else { recover(&supervisor, shared).await }
         };
         if let Err(error) = result.await {
             tracing::warn!(%error, "the heartbeat failed");
@@ -66,12 +66,18 @@ async fn beat(supervisor: &Supervisor) -> Result<()> {
     Ok(())
 }
 
-async fn recover(supervisor: &Supervisor) -> Result<()> {
+/// In a store that is not `shared`, the dead node can only be this server's last process.
+async fn recover(supervisor: &Supervisor, shared: bool) -> Result<()> {
     let (node, now) = (&supervisor.node, Timestamp::now());
     let tasks = node.store.recover(&node.id, now).await?;
     if tasks > 0 {
-        tracing::info!(tasks, "resuming the tasks of a node that died");
-        counter!("taskhold_tasks_recovered_total").increment(tasks);
+        if shared {
+            tracing::warn!(tasks, "taking over the tasks of a node whose lease ran out");
+            counter!("taskhold_tasks_taken_over_total").increment(tasks);
+        } else {
+            tracing::warn!(tasks, "recovering the tasks that were running at a crash");
+            counter!("taskhold_tasks_recovered_total").increment(tasks);
+        }
         node.admission.note_crash();
         node.admission.note_due(now);
     }

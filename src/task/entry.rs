@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::Failure;
-use crate::model::{Artifact, Chunk, Message, Metadata, TaskId, TaskState, TaskStatus, Timestamp};
+use crate::{
+    model::{Artifact, Chunk, Message, Metadata, TaskId, TaskState, TaskStatus, Timestamp},
+    telemetry::TraceContext,
+};
 
 /// One fact about a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,6 +146,9 @@ pub struct Request {
     /// The request's metadata.
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     pub metadata: Metadata,
+    /// The call's place in a trace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) trace: Option<TraceContext>,
 }
 
 /// The client's answer to a question. It dereferences to its [`Message`].

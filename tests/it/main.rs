@@ -31,6 +31,7 @@ mod steps;
 mod store;
 mod streaming;
 mod support;
+mod telemetry;
 mod tenancy;
 mod waits;
 mod wire;

@@ -14,7 +14,10 @@ use tokio::{select, time::sleep};
 
 use crate::support::{
     Embedded, Host, Notes, Process, eventually,
-    inspect::{assembled, metric, metric_reaches, opening, read_chunks, replay, status_text, text},
+    inspect::{
+        assembled, metric_reaches, opening, read_chunks, replay, resumed_after_crashes,
+        status_text, text,
+    },
     message,
 };
 
@@ -62,7 +65,7 @@ async fn only_the_interrupted_step_runs_again_with_its_key_and_without_its_outpu
     let notes = host.notes();
     let attempt = &*notes[1];
     assert_eq!(notes, ["first", attempt, "second", attempt, "second", "between", "between"]);
-    assert_eq!(metric(&server.url, "taskhold_tasks_recovered_total").await, Some(1.0));
+    assert_eq!(resumed_after_crashes(&server.url).await, 1.0);
 }
 
 #[tokio::test]

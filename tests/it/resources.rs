@@ -8,7 +8,7 @@ use crate::support::{
     Database, Process,
     inspect::{
         assert_steps_ran_once, metric, metric_reaches, opening, read_chunks, reason, replay,
-        states, text,
+        resumed_after_crashes, states, text,
     },
 };
 
@@ -66,7 +66,7 @@ async fn sigterm_and_ctrl_c_end_streams_with_an_error_and_tasks_resume_unharmed(
         assert_steps_ran_once(&client.settled(&id).await, 8);
         assert_eq!(states(&replay(&client, &id).await), [Submitted, Working, Completed]);
         assert_eq!(client.state(&parked).await, InputRequired);
-        assert_eq!(metric(&server.url, "taskhold_tasks_recovered_total").await, None);
+        assert_eq!(resumed_after_crashes(&server.url).await, 0.0);
     }
 }
 

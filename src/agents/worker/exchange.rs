@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::wire::{Line, News, encode};
 use crate::{
-    agent::Error,
+    agent::{Error, trace_headers},
     model::Timestamp,
     outbound,
     redact::{self, Secrets},
@@ -99,6 +99,7 @@ impl Endpoint {
     pub async fn post(&self, first: Vec<u8>, duplex: bool) -> Result<Exchange, Fault> {
         let signer = Signer::new(self.secret.clone());
         let request = (self.client.post(self.url.clone()))
+            .headers(trace_headers())
             .header(CONTENT_TYPE, LINES)
             .header("webhook-id", &signer.token)
             .header("webhook-timestamp", &signer.timestamp)

@@ -105,7 +105,7 @@ impl<'task> Health<'task> {
     fn note_loss(&mut self, fault: &Fault) -> Result<()> {
         self.losses += 1;
         if self.losses < CRASH_LOOP {
-            tracing::warn!(%fault, "an attempt was lost, and will be made again");
+            tracing::warn!(error = %fault, "an attempt was lost, and will be made again");
             return Ok(());
         }
         Err(give_up(Error::fail(format!(
@@ -124,6 +124,7 @@ impl<'task> Health<'task> {
 }
 
 fn give_up(error: Error) -> Error {
-    tracing::error!(%error, "giving up on a task");
+    // The error may quote what the worker sent.
+    tracing::error!("giving up on a task, whose status says why");
     error
 }

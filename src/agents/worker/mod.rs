@@ -110,7 +110,7 @@ impl Agent for Worker {
                 Ok(result) => return result,
                 Err(fault @ Fault::Garbled(_)) => return Err(fault.into_error()),
                 Err(fault) if backoff.failures() == 0 => {
-                    tracing::warn!(%fault, "the cancel hook is waiting for its worker");
+                    tracing::warn!(error = %fault, "the cancel hook is waiting for its worker");
                 }
                 Err(_) => {}
             }

@@ -73,7 +73,7 @@ async fn calls_are_refused_while_the_database_is_away_and_everything_goes_on_aft
     assert_eq!(states(&events.rest().await), [TaskState::Working, TaskState::Completed]);
     assert_steps_ran_once(&client.get(&id).await.unwrap(), 10);
     assert_eq!(task_count(&client).await, 1);
-    assert_eq!(metric(&node.url, "taskhold_tasks_recovered_total").await, None);
+    assert_eq!(metric(&node.url, "taskhold_tasks_taken_over_total").await, Some(0.0));
 }
 
 #[tokio::test]
@@ -124,5 +124,5 @@ async fn a_node_that_starts_right_after_an_outage_leaves_the_living_their_tasks(
     living.signal(Signal::SIGCONT);
 
     assert_steps_ran_once(&newcomer.client().settled(&id).await, 1);
-    assert_eq!(metric(&newcomer.url, "taskhold_tasks_recovered_total").await, None);
+    assert_eq!(metric(&newcomer.url, "taskhold_tasks_taken_over_total").await, Some(0.0));
 }

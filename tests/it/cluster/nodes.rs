@@ -181,7 +181,7 @@ async fn a_draining_node_hands_over_its_tasks_and_timers_with_no_wait_for_its_le
 
     assert_steps_ran_once(&staying.client().settled(&steps).await, 10);
     assert_eq!(staying.client().settled(&timer).await.status.state, Completed);
-    assert_eq!(metric(&staying.url, "taskhold_tasks_recovered_total").await, None);
+    assert_eq!(metric(&staying.url, "taskhold_tasks_taken_over_total").await, Some(0.0));
 }
 
 #[tokio::test]

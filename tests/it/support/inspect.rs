@@ -123,6 +123,12 @@ pub async fn metric(url: &str, series: &str) -> Option<f64> {
     page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
 }
 
+/// How many tasks a node has resumed after a crash. Which counter has them depends on the database.
+pub async fn resumed_after_crashes(url: &str) -> f64 {
+    let read = async |how| metric(url, &format!("taskhold_tasks_{how}_total")).await.unwrap();
+    read("recovered").await + read("taken_over").await
+}
+
 /// Waits until a series at `/metrics` has this value.
 pub async fn metric_reaches(url: &str, series: &str, value: f64) {
     let probe = async || metric(url, series).await.filter(|now| *now == value);
