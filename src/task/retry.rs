@@ -65,9 +65,11 @@ impl Salvage {
                 return;
             }
             (_, Some(WaitKind::Question { message, .. })) => {
-                let (message, metadata, step) =
-                    (Some(*message), Metadata::new(), Some(key.clone()));
-                self.commands.push((Command::Report { message, metadata, step }, true));
+                // The first puts the question in the history, and the second takes it off the status.
+                for message in [Some(*message), None] {
+                    let (metadata, step) = (Metadata::new(), Some(key.clone()));
+                    self.commands.push((Command::Report { message, metadata, step }, true));
+                }
             }
             _ => output.into_iter().for_each(|place| self.commands[place].1 = true),
         }
