@@ -30,9 +30,16 @@ struct Query {
     context_id: Option<ContextId>,
     state: Option<TaskState>,
     since: Option<Timestamp>,
+    webhooks: Option<Webhooks>,
     #[serde(default, deserialize_with = "json::scalar")]
     page_size: Option<i32>,
     page_token: Option<String>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+enum Webhooks {
+    Failing,
 }
 
 #[derive(Serialize)]
@@ -85,14 +92,16 @@ pub async fn show(State(admin): Shared, RawQuery(query): RawQuery) -> Result {
     // A form sends the fields that were left blank too.
     let query = query.unwrap_or_default();
     let given = url::form_urlencoded::parse(query.as_bytes()).filter(|(_, it)| !it.is_empty());
-    let Query { tenant, caller, context_id, state, since, page_size, page_token } =
+    let Query { tenant, caller, context_id, state, since, webhooks, page_size, page_token } =
         convert(given.collect::<Value>())?;
     tenant.iter().try_for_each(|id| limits::check_id("tenant", id))?;
     caller.iter().try_for_each(|id| limits::check_id("caller", id))?;
     context_id.iter().try_for_each(|id| limits::check_id("contextId", id))?;
 
-    let (scope, filter) = (Scope { tenant, caller }, Filter { context_id, state, since });
-    let listing = PageToken::listing((&scope.tenant, &scope.caller), &filter);
+    let failing_webhooks = webhooks == Some(Webhooks::Failing);
+    let filter = Filter { context_id, state, since };
+    let listing = PageToken::listing((&tenant, &caller, failing_webhooks), &filter);
+    let scope = Scope { tenant, caller, failing_webhooks };
     let token = page_token.map(|text| PageToken::read(&text, listing)).transpose()?;
     let size = PageToken::size(page_size)? as usize;
 

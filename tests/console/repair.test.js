@@ -42,6 +42,16 @@ test("a failed task is retried, and then signaled", async ({ page, ui, travel })
 test.describe(() => {
   test.use({ config: 'push.allow = ["127.0.0.1"]' });
 
+  test("the overview leads to the tasks whose webhooks fail", async ({ page, ui, server, receiver }) => {
+    receiver.status = 500;
+    await server.send("no webhook");
+    await server.send("unheard", { webhook: receiver.url });
+    await ui.open(server, "/");
+    await page.getByRole("link", { name: /Pending webhooks.*1 failing/ }).click();
+    await expect(page.getByLabel("Webhooks")).toHaveValue("failing");
+    await expect(page.locator("table.tasks tbody tr")).toHaveText([/unheard/]);
+  });
+
   test("a webhook that had stopped is redelivered", async ({ page, ui, server, receiver }) => {
     receiver.status = 410;
     const { id } = await server.send("hello", { webhook: receiver.url });

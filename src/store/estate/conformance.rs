@@ -58,6 +58,7 @@ async fn browsing_merges_owners_and_skips_no_tie(store: &dyn Store) -> Result<()
         let scope = Scope {
             tenant: tenant.clone().filter(|_| is_set(0)),
             caller: is_set(1).then(|| "second".into()),
+            failing_webhooks: false,
         };
         let since = (is_set(2) || scope.tenant.is_none()).then(|| at(LATE + 1));
         let (context_id, state) =
@@ -156,7 +157,7 @@ async fn a_purge_goes_on_from_where_it_was(store: &dyn Store) -> Result<()> {
         assert_eq!(store.erase(&ids(&batch), false).await?, batch.len() as u64);
         last = batch.pop();
     }
-    let scope = Scope { tenant: Some(tenant), caller: None };
+    let scope = Scope { tenant: Some(tenant), ..Scope::default() };
     assert_eq!(store.browse(&scope, &Filter::default(), None, 99).await?, [younger]);
     Ok(())
 }

@@ -60,13 +60,15 @@ pub struct Tally {
     pub tasks: u64,
 }
 
-/// Whose tasks to browse. The default is everyone's.
+/// Which tasks to browse, beyond what a client can ask. The default is all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scope {
     /// Only this tenant's.
     pub tenant: Option<TenantId>,
     /// Only those of a caller of this name.
     pub caller: Option<CallerId>,
+    /// Only those with a push config that is pending, and whose last attempt failed.
+    pub failing_webhooks: bool,
 }
 
 /// Which of a tenant's tasks are to be erased.

@@ -53,11 +53,11 @@ where
         let id = indexed_id::<Self>();
         let below = after.map(|_| format!("AND (status_at, {id}) < ($5, $6)")).unwrap_or_default();
         let newest = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7");
-        let from = match filter.context_id {
-            Some(_) => format!("{} {below}", conversation(scope, filter)),
+        let from = match few(scope, filter) {
+            Some(few) => format!("{few} {below}"),
             None => {
                 let pick = format!("WHERE {ONE_RANGE} AND status_at >= $4 {below} {newest}");
-                Self::for_each(&ranges(&owners(scope, filter, "state")), &pick)
+                Self::for_each(&ranges(&owners(scope, filter)), &pick)
             }
         };
         let sql = format!("SELECT {} {from} {newest}", task_columns!());
@@ -66,17 +66,15 @@ where
     }
 
     fn count(scope: &Scope, filter: &Filter) -> Query<'static, Self, Self::Arguments> {
-        let owners = owners(scope, filter, "state");
-        let sum = match filter {
-            Filter { context_id: Some(_), .. } => {
-                format!("SELECT count(*) {}", conversation(scope, filter))
-            }
-            Filter { since: Some(_), .. } => format!(
+        let owners = owners(scope, filter);
+        let sum = match few(scope, filter) {
+            Some(few) => format!("SELECT count(*) {few}"),
+            None if filter.since.is_some() => format!(
                 "SELECT sum((SELECT count(*) FROM tasks WHERE {ONE_RANGE} AND status_at >= $4))
                  FROM {}",
                 ranges(&owners)
             ),
-            _ => format!("SELECT sum(tasks) FROM counts WHERE {owners}"),
+            None => format!("SELECT sum(tasks) FROM counts WHERE {owners}"),
         };
         Self::bound(format!("SELECT CAST(coalesce(({sum}), 0) AS bigint)"), scope, filter)
     }
@@ -130,18 +128,30 @@ fn ranges(condition: &str) -> String {
     )
 }
 
-fn owners(scope: &Scope, filter: &Filter, state: &str) -> String {
+fn owners(scope: &Scope, filter: &Filter) -> String {
     let conditions = [
         Some("true".into()),
         scope.tenant.as_ref().map(|_| "tenant = $1".into()),
         scope.caller.as_ref().map(|_| "caller = $2".into()),
-        filter.state.map(|wanted| format!("{state} = {}", wanted as i64)),
+        filter.state.map(|wanted| format!("state = {}", wanted as i64)),
     ];
     conditions.into_iter().flatten().collect::<Vec<_>>().join(" AND ")
 }
 
-/// Adding zero keeps the planner from the index by state, which is far less selective.
-fn conversation(scope: &Scope, filter: &Filter) -> String {
-    let owners = owners(scope, filter, "state + 0");
-    format!("FROM tasks WHERE context_id = $3 AND status_at >= $4 AND {owners}")
+/// `FROM` and `WHERE` clauses, if another index than the one by state narrows the tasks to a few.
+fn few(scope: &Scope, filter: &Filter) -> Option<String> {
+    const IN_CONTEXT: &str = "context_id = $3";
+    const FAILING: &str = "id IN (
+        SELECT task_id FROM push_configs WHERE failures > 0 AND due_at IS NOT NULL AND node IS NULL
+        UNION ALL SELECT task_id FROM push_configs WHERE failures > 0 AND node IS NOT NULL
+    )";
+    let narrow = match (&filter.context_id, scope.failing_webhooks) {
+        (None, false) => return None,
+        (None, true) => FAILING.into(),
+        (Some(_), false) => IN_CONTEXT.into(),
+        (Some(_), true) => format!("{IN_CONTEXT} AND {FAILING}"),
+    };
+    // IS TRUE keeps the planner from the index by state.
+    let rest = format!("({} AND status_at >= $4) IS TRUE", owners(scope, filter));
+    Some(format!("FROM tasks WHERE {narrow} AND {rest}"))
 }

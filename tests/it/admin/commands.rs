@@ -89,3 +89,26 @@ async fn redelivery_revives_a_webhook_that_had_stopped() {
         }
     }
 }
+
+#[tokio::test]
+async fn the_list_finds_the_tasks_whose_webhooks_are_failing() {
+    let server =
+        Embedded::start(Server::builder().agent(Demo).push_policy(Receiver::policy())).await;
+    let (admin, client) = (Admin(server.url()), server.client());
+    let (down, up) = (Receiver::judging(|_| Verdict::Status(500)).await, Receiver::start().await);
+    let failing = send_with_webhook(&client, "unheard", &down).await;
+    let other = send_with_webhook(&client, "heard", &up).await;
+    up.until("COMPLETED").await;
+
+    let list = async |more: &str| admin.get(&format!("tasks?webhooks=failing{more}")).await;
+    let probe = async || Some(list("").await).filter(|page| page["tasks"][0].is_object());
+    assert_eq!(eventually("a failure is saved", probe).await["tasks"][0]["id"], *failing.id);
+    for (more, total) in [
+        (String::new(), 1),
+        (format!("&contextId={}", failing.context_id), 1),
+        (format!("&contextId={}", other.context_id), 0),
+        ("&state=TASK_STATE_WORKING".into(), 0),
+    ] {
+        assert_eq!(list(&more).await["totalSize"], total, "{more}");
+    }
+}

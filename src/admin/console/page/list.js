@@ -15,7 +15,7 @@ import { badge, button, empty, field, loaded, select, when } from "./widgets.js"
 /** @import { Query } from "./router.js" */
 
 const PAGE_SIZE = 25;
-const FILTERS = ["tenant", "state", "within", "caller", "contextId"];
+const FILTERS = ["tenant", "state", "within", "webhooks", "caller", "contextId"];
 const PERIODS = new Map([
   ["15m", { label: "Last 15 minutes", ms: 15 * MINUTE }],
   ["1h", { label: "Last hour", ms: HOUR }],
@@ -114,6 +114,7 @@ function filterForm(filters, isFiltered) {
     field("Tenant", choice("tenant", "All tenants", tenants)),
     field("State", choice("state", "Any state", states)),
     field("Changed", choice("within", "Any time", periods)),
+    field("Webhooks", choice("webhooks", "Any", [["failing", "Failing"]])),
     field("Caller", text("caller")),
     field("Context", text("contextId")),
     button(undefined, "Clear", { "aria-disabled": !isFiltered, onclick: () => go(listLink()) }),

@@ -191,6 +191,7 @@ function figures(latest, slots, period) {
       alarm: failed > 0,
     }),
     figure("Pending webhooks", webhooksPending, `${count(webhooksFailing)} failing`, {
+      href: listLink({ webhooks: "failing" }),
       alarm: webhooksFailing > 0,
     }),
   );
@@ -200,11 +201,11 @@ function figures(latest, slots, period) {
  * @param {string} label
  * @param {number} value
  * @param {string} note
- * @param {{ href?: string, alarm?: boolean }} options
+ * @param {{ href: string, alarm?: boolean }} options
  */
 function figure(label, value, note, { href, alarm }) {
   return h(
-    href ? "a.card.figure" : "div.card.figure",
+    "a.card.figure",
     { href },
     h("span.muted", {}, label),
     h("strong", {}, count(value)),
