@@ -118,6 +118,7 @@ impl Task {
 #[derive(Deserialize)]
 pub struct Status {
     pub state: State,
+    pub timestamp: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -62,6 +62,8 @@ pub async fn hanging_receiver(rig: &Rig, report: &mut Report) -> Result<()> {
         work::check_stream(&healthy.take(&task).await?, 1)
     };
 
+    // The first delivery is slow, and would excuse as much delay later.
+    deliver(&mut server.endpoint.connect().await?).await?;
     let calm = probe_during(&server.endpoint, deliver, pause(rig.plan.turn)).await?;
     Load::counted(BUSY, rig.plan.webhook_tasks)
         .run(&server.endpoint, async |client| work::stream_to(client, 1, &hanging.url).await)

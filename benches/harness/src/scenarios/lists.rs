@@ -35,6 +35,12 @@ async fn first_pages(
     let stored = rig.plan.stored_tasks;
     let by_context = Filter { context_id: Some(SHARED_CONTEXT), ..Filter::default() };
     let by_state = Filter { status: Some(State::Completed), ..Filter::default() };
+    // Every stored task is completed, so the timed pages cannot show that the filter is applied.
+    for server in servers {
+        let failed = Filter { status: Some(State::Failed), ..Filter::default() };
+        let page = server.connect().await?.list(failed).await?;
+        ensure!(page.tasks.is_empty(), "the filter by state is ignored on {engine}");
+    }
     let mut rows = Vec::new();
     for (name, filter, total, speedup) in [
         ("unfiltered", Filter::default(), stored, 1.0),
@@ -71,23 +77,26 @@ async fn deep_page(rig: &Rig, report: &mut Report, engine: Engine, ours: &Endpoi
     Ok(())
 }
 
-/// Walks the list up to page `number`, and checks on the way that no task comes twice.
+/// Walks the list up to page `number`, and checks on the way that the newest come first, and
+/// no task twice.
 async fn token_of_page(number: usize, server: &Endpoint, total: usize) -> Result<String> {
     let mut client = server.connect().await?;
     let mut seen = HashSet::new();
-    let mut token = None;
+    let (mut token, mut times) = (None, Vec::new());
     for _ in 1..number {
         let filter = Filter { page_token: token.as_deref(), ..Filter::default() };
         let page = full_page(&mut client, filter, total).await?;
+        times.extend(page.tasks.iter().map(|task| task.status.timestamp.clone()));
         ensure!(page.tasks.into_iter().all(|task| seen.insert(task.id)), "a task came twice");
         token = Some(page.next_page_token);
     }
+    ensure!(times.is_sorted_by(|a, b| a.is_some() && a >= b), "the tasks are out of order");
     token.context("the first page has no token")
 }
 
 /// The median time for one page, asked for repeatedly during a short turn.
 async fn time(rig: &Rig, server: &Endpoint, filter: Filter<'_>, total: usize) -> Result<f64> {
-    let outcome = Load::timed(1, rig.plan.turn / 10)
+    let outcome = Load::timed(1, rig.plan.turn / 2)
         .run(server, async |client| full_page(client, filter, total).await)
         .await?;
     Ok(outcome.latencies.median())

@@ -96,16 +96,16 @@ impl fmt::Display for Scenario {
 }
 
 /// Measures each entry once per round, so that a slow spell of the machine falls on all alike.
-/// Returns each entry's results.
+/// Each round starts with another entry. Returns each entry's results.
 async fn in_turns<E, T, C: FromIterator<T>, const N: usize>(
     rig: &Rig,
     entries: &[E; N],
     measure: impl AsyncFn(&E) -> Result<T>,
 ) -> Result<[C; N]> {
     let mut results = [const { Vec::new() }; N];
-    for _ in 0..rig.plan.rounds {
-        for (entry, results) in entries.iter().zip(&mut results) {
-            results.push(measure(entry).await?);
+    for round in 0..rig.plan.rounds {
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            results[index].push(measure(&entries[index]).await?);
         }
     }
     Ok(results.map(C::from_iter))

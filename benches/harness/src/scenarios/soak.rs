@@ -54,6 +54,8 @@ pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
         let what = format!("Peak {what} in the soak's last third, to its second");
         report.target(&what, Unit::Ratio, growth, Bound::AtMost(LEVEL));
     }
+    // The file's size is a high-water mark, so a log that had already run away would look level.
+    report.target("Peak write-ahead log", Unit::Bytes, last.log, Bound::Under(64e6));
     Ok(())
 }
 
