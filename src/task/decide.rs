@@ -131,7 +131,10 @@ impl Machine {
     fn end(&self, ending: Ending, now: Timestamp) -> Vec<Entry> {
         match ending {
             Ending::Completed(message) => vec![self.moved(TaskState::Completed, message, now)],
-            Ending::Failed(failure) => vec![self.failed(&failure, now)],
+            Ending::Failed(failure) => {
+                let failed = self.failed(&failure, now);
+                vec![Entry::GaveUp(failure), failed]
+            }
             Ending::Parked(keys) => self.park(keys, now),
             Ending::Yielded | Ending::CleanedUp => Vec::new(),
         }

@@ -53,6 +53,8 @@ pub enum Entry {
     Resolved { key: Key, outcome: Outcome, at: Timestamp },
     /// A signal arrived. It is kept until a wait of its name takes it.
     Signaled { name: String, payload: Json, at: Timestamp },
+    /// The agent returned this error. A client may be told less of it.
+    GaveUp(Failure),
     /// The run ended with nothing to do but wait.
     Parked,
     /// The cancel hook has run.

@@ -114,7 +114,7 @@ impl Machine {
     /// Folds in any entry after the first.
     pub fn apply(&mut self, entry: Entry) {
         match &entry {
-            Entry::Created(_) => {}
+            Entry::Created(_) | Entry::GaveUp(_) => {}
             Entry::Moved(status) => {
                 self.moved_at = self.view.seq + 1;
                 if status.state.is_terminal() {

@@ -1,28 +1,47 @@
-//! What a retry takes over from the failed task: the work that went well, and nothing else.
+//! What a retry takes over from the failed task: the work that went well, and how it came about.
 //!
 //! The result is a list of commands, as a run would have sent them had it done only that work. The
 //! new task's machine decides them like any others, so its log is an ordinary one.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, mem, sync::Arc};
 
-use super::{Answer, Command, Entry, Key, Machine, Outcome, Wait, WaitKind, Witness};
-use crate::model::{ArtifactId, Message, Metadata, TaskId};
+use super::{Answer, Command, Entry, Failure, Key, Machine, Outcome, WaitKind, Witness};
+use crate::model::{ArtifactId, Message, Metadata, TaskId, Timestamp};
 
 /// Gathers, from the log of a failed task, what is worth keeping.
 #[derive(Default)]
 pub struct Salvage {
     /// Each command so far, and whether it is known to be kept.
     commands: Vec<(Command, bool)>,
-    /// Where in `commands` the output of each step's current attempt is.
-    attempts: HashMap<Key, Vec<usize>>,
-    waits: HashMap<Key, Wait>,
-    /// How many commands came before the first outcome that is dropped.
-    first_error: Option<usize>,
+    open: HashMap<Key, Operation>,
+    setbacks: Vec<Setback>,
+    /// How many of the setbacks the agent has gone on from, with work that is kept.
+    handled: usize,
+    cause: Option<Failure>,
+}
+
+/// A step or a wait that has no outcome yet.
+#[derive(Default)]
+struct Operation {
+    /// When it began, and how many setbacks there had been by then.
+    began: Option<(Timestamp, usize)>,
+    wait: Option<WaitKind>,
+    /// Where in `commands` the output of its current attempt is.
+    output: Vec<usize>,
+}
+
+/// A step that failed, or an answer or a signal that did not come in time.
+struct Setback {
+    at: Timestamp,
+    /// Where its commands are. The last is its outcome.
+    places: Vec<usize>,
 }
 
 impl Witness for Salvage {
     fn note(&mut self, entry: &Entry) {
         match entry.clone() {
+            Entry::Started { key, at, .. } => _ = self.begin(key, at),
+            Entry::Waiting { key, wait, at } => self.begin(key, at).wait = Some(wait.kind),
             Entry::Wrote { chunk, step } => {
                 self.output(step.clone(), Command::Write { chunk, step });
             }
@@ -31,58 +50,102 @@ impl Witness for Salvage {
                 self.output(step.clone(), Command::Report { message, metadata, step });
             }
             Entry::Restored(artifact) => {
-                let is_undone = |place: &usize| {
-                    artifact_of(&self.commands[*place].0) == Some(&artifact.artifact_id)
+                let stays = |place: &usize| {
+                    artifact_of(&self.commands[*place].0) != Some(&artifact.artifact_id)
                 };
-                self.attempts.values_mut().for_each(|places| places.retain(|it| !is_undone(it)));
+                self.open.values_mut().for_each(|step| step.output.retain(stays));
             }
-            Entry::Retried { key, .. } | Entry::Abandoned { key, .. } => {
-                self.attempts.remove(&key);
-                self.waits.remove(&key);
-            }
-            Entry::Waiting { key, wait, .. } => _ = self.waits.insert(key, wait),
-            Entry::Resolved { key, outcome, .. } => self.resolve(key, outcome),
+            Entry::Retried { key, .. } => self.open.entry(key).or_default().output.clear(),
+            Entry::Abandoned { key, .. } => _ = self.open.remove(&key),
+            Entry::Resolved { key, outcome, at } => self.resolve(key, outcome, at),
+            Entry::GaveUp(failure) => self.cause = Some(failure),
             _ => {}
         }
     }
 }
 
 impl Salvage {
+    fn begin(&mut self, key: Key, at: Timestamp) -> &mut Operation {
+        let operation = self.open.entry(key).or_default();
+        operation.began.get_or_insert((at, self.setbacks.len()));
+        operation
+    }
+
     fn output(&mut self, step: Option<Key>, command: Command) {
         if let Some(step) = step {
-            self.attempts.entry(step).or_default().push(self.commands.len());
+            self.open.entry(step).or_default().output.push(self.commands.len());
         }
         self.commands.push((command, false));
     }
 
-    fn resolve(&mut self, key: Key, outcome: Outcome) {
-        let output = self.attempts.remove(&key).unwrap_or_default();
-        match (&outcome, self.waits.remove(&key).map(|wait| wait.kind)) {
-            // A question or a signal that did not come in time gets another chance.
+    fn resolve(&mut self, key: Key, outcome: Outcome, at: Timestamp) {
+        let Operation { began, wait, output: mut places } =
+            self.open.remove(&key).unwrap_or_default();
+        let is_setback = matches!(
+            (&outcome, &wait),
             (Outcome::Error(_), _)
-            | (Outcome::Elapsed, Some(WaitKind::Question { .. } | WaitKind::Signal)) => {
-                self.first_error.get_or_insert(self.commands.len());
-                return;
+                | (Outcome::Elapsed, Some(WaitKind::Question { .. } | WaitKind::Signal))
+        );
+        let first = self.commands.len();
+        if let Some(WaitKind::Question { message, .. }) = wait {
+            // The first puts the question in the history, and the second takes it off the status.
+            for message in [Some(*message), None] {
+                let (metadata, step) = (Metadata::new(), Some(key.clone()));
+                self.commands.push((Command::Report { message, metadata, step }, false));
             }
-            (_, Some(WaitKind::Question { message, .. })) => {
-                // The first puts the question in the history, and the second takes it off the status.
-                for message in [Some(*message), None] {
-                    let (metadata, step) = (Metadata::new(), Some(key.clone()));
-                    self.commands.push((Command::Report { message, metadata, step }, true));
-                }
-            }
-            _ => output.into_iter().for_each(|place| self.commands[place].1 = true),
         }
-        self.commands.push((Command::Finish { key, outcome }, true));
+        self.commands.push((Command::Finish { key, outcome }, false));
+        places.extend(first..self.commands.len());
+
+        if is_setback {
+            return self.setbacks.push(Setback { at, places });
+        }
+        self.keep(&places);
+        // The start of a quick step is logged late, so its place alone does not say what it followed.
+        let (began, earlier) = began.unwrap_or((at, self.setbacks.len()));
+        let followed = self.setbacks[..earlier].partition_point(|setback| setback.at <= began);
+        self.handled = self.handled.max(followed);
+    }
+
+    fn keep(&mut self, places: &[usize]) {
+        places.iter().for_each(|place| self.commands[*place].1 = true);
+    }
+
+    /// Keeps each setback that the agent dealt with, since the work after it stands on it: with
+    /// another outcome there, the replay would hand that work's results to other calls. The error
+    /// that the task failed with was not dealt with, whatever was done on the way out.
+    ///
+    /// Returns the place of the first that is dropped.
+    fn settle_setbacks(&mut self, failed: &Machine) -> Option<usize> {
+        let mut first_dropped = None;
+        for (index, Setback { places, .. }) in mem::take(&mut self.setbacks).into_iter().enumerate()
+        {
+            let place = *places.last().expect("a setback has its outcome");
+            let is_cause = match &self.commands[place].0 {
+                Command::Finish { key: Key(name, occurrence), outcome: Outcome::Error(error) } => {
+                    let next = Key(name.clone(), occurrence + 1);
+                    self.cause.as_ref() == Some(error)
+                        && !failed.journal.outcomes.contains_key(&next)
+                }
+                _ => false,
+            };
+            if index < self.handled && !is_cause {
+                self.keep(&places);
+            } else {
+                first_dropped.get_or_insert(place);
+            }
+        }
+        first_dropped
     }
 
     /// The commands that open the task `id`, given the machine that the whole log led to.
-    pub fn into_commands(self, failed: Machine, id: &TaskId) -> Vec<Command> {
+    pub fn into_commands(mut self, failed: Machine, id: &TaskId) -> Vec<Command> {
+        let first_dropped = self.settle_setbacks(&failed);
         // A replay passes over as much output outside steps as the log has, so what is kept must
-        // be the start of it. Past an error it may tell of that error, so it is left to the replay,
+        // be the start of it. Past a dropped error it may tell of that error, so it is left to the replay,
         // unless a step that is kept went on to write to the same artifact.
         let last_kept = self.commands.iter().rposition(|(_, is_kept)| *is_kept).unwrap_or(0);
-        let trusted = last_kept.min(self.first_error.unwrap_or(usize::MAX));
+        let trusted = last_kept.min(first_dropped.unwrap_or(usize::MAX));
         let last_writes: HashMap<_, _> = (self.commands.iter().enumerate())
             .filter(|(_, (_, is_kept))| *is_kept)
             .filter_map(|(place, (command, _))| Some((artifact_of(command)?.clone(), place)))
@@ -95,7 +158,9 @@ impl Salvage {
                     *place < trusted || is_built_on().is_some()
                 }
                 // The signal of a wait that lost a race went back to the inbox.
-                Command::Finish { key, outcome } => failed.journal.outcomes[key].1 == *outcome,
+                Command::Finish { key, outcome } => {
+                    *is_kept && failed.journal.outcomes[key].1 == *outcome
+                }
                 _ => *is_kept,
             }
         });

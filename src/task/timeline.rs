@@ -21,6 +21,8 @@ pub struct Timeline {
     /// The number of each item that has not ended, counting the omitted ones too.
     #[serde(skip)]
     open: HashMap<Key, usize>,
+    #[serde(skip)]
+    cause: Option<Note>,
 }
 
 #[derive(Debug, Serialize)]
@@ -105,8 +107,10 @@ impl Witness for Timeline {
                     let open: Vec<_> = self.open.keys().cloned().collect();
                     open.iter().for_each(|key| self.drop_unfinished(key, at));
                 }
-                self.push(at, Subject::State { state }, None, status.message.as_ref().map(text));
+                let note = self.cause.take().or_else(|| status.message.as_ref().map(text));
+                self.push(at, Subject::State { state }, None, note);
             }
+            Entry::GaveUp(failure) => self.cause = Some(Note::Text(clipped(&failure.to_string()))),
             Entry::Started { key, attempt, at } => {
                 self.begin(key, *at, step(key, *attempt), Verdict::Running, None);
             }

@@ -13,7 +13,7 @@ use taskhold::{
 use super::{Admin, operations};
 use crate::support::{
     Embedded, Notes,
-    inspect::{assembled, history, reaches, replay, text},
+    inspect::{assembled, history, reaches, replay, status_text, text},
 };
 
 fn line(text: &str) -> taskhold::model::Chunk {
@@ -121,4 +121,47 @@ async fn a_retry_asks_again_what_went_unanswered_and_keeps_unread_signals() {
     let retry = Admin(server.url()).retry(&id).await;
     reaches(&client, &retry, InputRequired).await;
     assert_eq!(text(&client.answer(&retry, "Ada").await.unwrap(), "code"), "early");
+}
+
+#[tokio::test]
+async fn a_retry_keeps_the_errors_and_timeouts_that_the_agent_dealt_with() {
+    static NOTES: Notes = Notes::new();
+    async fn agent(task: TaskContext) -> Result<()> {
+        for fruit in ["apple", "pear"] {
+            let busy_once = |_| async {
+                if NOTES.add(fruit) == 1 { Err(Error::fail("busy")) } else { Ok(fruit.to_owned()) }
+            };
+            let price = match task.step("price", busy_once).await {
+                Err(_) => task.step("price", busy_once).await?,
+                Ok(price) => price,
+            };
+            task.emit(line(&format!("{fruit}={price}"))).await?;
+        }
+        let unanswered = task.ask_within("approve", "5?", Duration::from_millis(1)).await?;
+        assert_eq!(unanswered, None);
+        task.emit(line(&task.wait_for::<String>("go").await?)).await?;
+        let down =
+            |_| async { if NOTES.add("ship") < 3 { Err(Error::fail("busy")) } else { Ok(()) } };
+        task.step("ship", down).await
+    }
+    let server = Embedded::with(agent).await;
+    let (admin, client) = (Admin(server.url()), server.client());
+    let mut id = client.start("go").await.id;
+    server.runtime().signal(&id, "go", "approved").await.unwrap();
+    for _ in 0..2 {
+        reaches(&client, &id, Failed).await;
+        id = admin.retry(&id).await.into();
+    }
+    let done = reaches(&client, &id, Completed).await;
+    assert_eq!(text(&done, "log"), "apple=apple;pear=pear;approved;");
+    assert_eq!(["apple", "pear", "ship"].map(|note| NOTES.count(note)), [2, 2, 3]);
+}
+
+#[tokio::test]
+async fn an_operator_sees_the_error_that_a_client_is_spared() {
+    let server = Embedded::with(async |_: TaskContext| Err("no table named orders".into())).await;
+    let failed = server.client().send("go").await;
+    assert_eq!(status_text(&failed), "The agent failed.");
+    let page = Admin(server.url()).get(&format!("tasks/{}", failed.id)).await;
+    assert_eq!(page["timeline"][2]["text"], "no table named orders");
 }
