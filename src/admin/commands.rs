@@ -133,7 +133,7 @@ pub async fn redeliver(
 
 pub async fn erase_task(State(admin): Shared, Path(id): Path<TaskId>) -> Result {
     let row = admin.row(&id).await?;
-    admin.erase(std::slice::from_ref(&row)).await?;
+    admin.erase_one(&row).await?;
     log("erase", &row);
     Ok(Json(json!({})))
 }

@@ -2,19 +2,18 @@
 //!
 //! It goes in small batches, with rests between them, so that tasks keep their share of the writer.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, slice, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use metrics::counter;
 use tokio::time::{Instant, sleep};
 
-use super::Admin;
+use super::{Admin, rest};
 use crate::{
-    model::{Error, TaskId, TenantId, Timestamp},
-    store::{Purge, Schedule, TaskRow},
+    model::{Error, TaskId, TaskState, TenantId, Timestamp},
+    store::{Filter, Purge, Schedule, Scope, TaskRow},
 };
 
-const RETAIN_EVERY: Duration = Duration::from_secs(5);
 const BATCH_TASKS: usize = 200;
 /// A batch ends before this, unless its first task alone is larger.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -23,36 +22,71 @@ const HOOK_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Admin {
     pub(super) async fn keep_retaining(self: Arc<Self>) {
+        let mut idle_work = Duration::ZERO;
         loop {
-            sleep(RETAIN_EVERY).await;
+            rest(idle_work).await;
+            let (started, mut found_nothing) = (Instant::now(), true);
             // The cause of an error is in the log already, and the next round makes up for it.
             let tallies = self.node().store.tallies().await.unwrap_or_default();
             for tenant in tallies.into_iter().map(|tally| tally.tenant).collect::<BTreeSet<_>>() {
-                _ = self.retain(&tenant).await;
+                found_nothing &= self.retain(&tenant).await == Ok(0);
             }
+            // A round that erases has rested between its batches.
+            idle_work = if found_nothing { started.elapsed() } else { Duration::ZERO };
         }
     }
 
     async fn retain(&self, id: &TenantId) -> Result<u64, Error> {
         match self.node().tenants.get(id).await?.and_then(|tenant| tenant.retention) {
-            Some(age) => self.purge(id, &Purge::SpentBefore(Timestamp::now() - age)).await,
+            Some(age) => self.purge(id, &Purge::SpentBefore(Timestamp::now() - age), None).await,
             None => Ok(0),
         }
     }
 
     /// Erases the tasks that a tenant has now, and returns how many there were.
     pub(super) async fn erase_all_of(&self, tenant: &TenantId) -> Result<u64, Error> {
-        let (purge, mut erased) = (Purge::OlderThan(TaskId::generate()), 0);
+        let (newest, mut erased) = (TaskId::generate(), 0);
+        let scope = Scope { tenant: Some(tenant.clone()), ..Scope::default() };
+        for state in TaskState::ALL.into_iter().filter(|state| !state.is_terminal()) {
+            self.cancel_all(&scope, state, &newest).await?;
+        }
+        let (purge, hooks_end) = (Purge::OlderThan(newest), Instant::now() + HOOK_PATIENCE);
         // A task that changes its state can slip behind one pass.
         loop {
-            match self.purge(tenant, &purge).await? {
+            match self.purge(tenant, &purge, Some(hooks_end)).await? {
                 0 => return Ok(erased),
                 more => erased += more,
             }
         }
     }
 
-    async fn purge(&self, tenant: &TenantId, purge: &Purge) -> Result<u64, Error> {
+    /// Cancels the tasks in one state whose ids are below `newest`, so that their hooks all share
+    /// one wait, and none of them goes on running while the others are erased.
+    async fn cancel_all(
+        &self,
+        scope: &Scope,
+        state: TaskState,
+        newest: &TaskId,
+    ) -> Result<(), Error> {
+        let (filter, mut last) =
+            (Filter { state: Some(state), ..Filter::default() }, None::<TaskRow>);
+        loop {
+            let after = last.as_ref().map(|row| (row.status_at, &row.id));
+            let mut batch = self.node().store.browse(scope, &filter, after, BATCH_TASKS).await?;
+            let Some(end) = batch.last().cloned() else { return Ok(()) };
+            batch.retain(|row| row.id < *newest);
+            self.cancel(&batch).await?;
+            last = Some(end);
+        }
+    }
+
+    /// Without a time for cancel hooks to end by, it erases only tasks that are spent.
+    async fn purge(
+        &self,
+        tenant: &TenantId,
+        purge: &Purge,
+        hooks_end: Option<Instant>,
+    ) -> Result<u64, Error> {
         let (store, mut erased, mut last) = (&self.node().store, 0, None);
         loop {
             let started = Instant::now();
@@ -67,17 +101,30 @@ impl Admin {
             });
             batch.truncate(affordable.count().max(1));
 
-            erased += match purge {
-                Purge::SpentBefore(_) => count("retention", store.erase(&ids(&batch), true).await?),
-                Purge::OlderThan(_) => self.erase(&batch).await?,
+            erased += match hooks_end {
+                None => count("retention", store.erase(&ids(&batch), true).await?),
+                Some(hooks_end) => self.erase(&batch, hooks_end).await?,
             };
             last = batch.pop();
             sleep(started.elapsed().min(Duration::from_millis(100))).await;
         }
     }
 
+    pub(super) async fn erase_one(&self, row: &TaskRow) -> Result<u64, Error> {
+        self.erase(slice::from_ref(row), Instant::now() + HOOK_PATIENCE).await
+    }
+
     /// Cancels first, so that each agent stops and may clean up, and each stream ends properly.
-    pub(super) async fn erase(&self, rows: &[TaskRow]) -> Result<u64, Error> {
+    async fn erase(&self, rows: &[TaskRow], hooks_end: Instant) -> Result<u64, Error> {
+        self.cancel(rows).await?;
+        let ids = ids(rows);
+        while Instant::now() < hooks_end && self.any_cleaning_up(&ids).await? {
+            sleep(Duration::from_millis(20)).await;
+        }
+        Ok(count("operator", self.node().store.erase(&ids, false).await?))
+    }
+
+    async fn cancel(&self, rows: &[TaskRow]) -> Result<(), Error> {
         let unfinished = rows.iter().filter(|row| !row.state.is_terminal());
         for result in join_all(unfinished.map(|row| self.supervisor.cancel(&row.id))).await {
             // One that has finished since, or whose log cannot be read, is erased all the same.
@@ -85,11 +132,7 @@ impl Admin {
                 return Err(outage);
             }
         }
-        let (ids, give_up) = (ids(rows), Instant::now() + HOOK_PATIENCE);
-        while Instant::now() < give_up && self.any_cleaning_up(&ids).await? {
-            sleep(Duration::from_millis(20)).await;
-        }
-        Ok(count("operator", self.node().store.erase(&ids, false).await?))
+        Ok(())
     }
 
     async fn any_cleaning_up(&self, ids: &[TaskId]) -> Result<bool, Error> {

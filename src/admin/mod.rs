@@ -13,12 +13,12 @@ mod overview;
 mod survey;
 mod wire;
 
-use std::{slice, sync::Arc};
+use std::{slice, sync::Arc, time::Duration};
 
 use axum::{
     Router,
     extract::State,
-    middleware::from_fn_with_state,
+    middleware::{from_fn, from_fn_with_state},
     response::IntoResponse,
     routing::{delete, get, post},
 };
@@ -72,16 +72,18 @@ impl Admin {
         metrics: Option<PrometheusHandle>,
     ) -> Router {
         let mut routes = Router::new()
-            .route("/admin/overview", get(overview::show))
-            .route("/admin/tasks", get(list::show))
-            .route("/admin/tasks/{id}", get(detail::show).delete(commands::erase_task))
+            .route("/admin/tasks/{id}", delete(commands::erase_task))
             .route("/admin/tasks/{id}/answer", post(commands::answer))
             .route("/admin/tasks/{id}/cancel", post(commands::cancel))
             .route("/admin/tasks/{id}/retry", post(commands::retry))
             .route("/admin/tasks/{id}/signal", post(commands::signal))
             .route("/admin/tasks/{id}/webhooks/{config}/redeliver", post(commands::redeliver))
             .route("/admin/tenants/{id}", delete(commands::erase_tenant))
-            .route("/admin/tenants/{id}/messages", post(commands::send));
+            .route("/admin/tenants/{id}/messages", post(commands::send))
+            .route_layer(from_fn(wire::refuse_parameters))
+            .route("/admin/overview", get(overview::show))
+            .route("/admin/tasks", get(list::show))
+            .route("/admin/tasks/{id}", get(detail::show));
         if let Some(metrics) = metrics {
             routes = routes.route("/metrics", get(move |admin| scrape(admin, metrics)));
         }
@@ -97,6 +99,12 @@ impl Admin {
         limits::check_id("id", id)?;
         self.node().store.rows(slice::from_ref(id)).await?.pop().ok_or(Error::TaskNotFound)
     }
+}
+
+/// Rests between the rounds of a chore, so that it takes a small part of the time however many
+/// owners there are to look at.
+async fn rest(worked: Duration) {
+    tokio::time::sleep(Duration::from_secs(5).max(worked * 20).min(Duration::from_mins(5))).await;
 }
 
 async fn scrape(State(admin): Shared, metrics: PrometheusHandle) -> impl IntoResponse {

@@ -9,16 +9,15 @@ use std::{
 use metrics::gauge;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, timeout};
 
-use super::Admin;
+use super::{Admin, rest};
 use crate::{
     model::{TaskState, Timestamp},
     store::{PendingConfigs, Result, Tally},
 };
 
-const EVERY: Duration = Duration::from_secs(5);
-/// An hour's worth.
+/// An hour's worth, at the usual pace.
 const KEPT: usize = 720;
 /// A scrape is wanted most when the database is away, so it waits only this long for fresh gauges.
 const SCRAPE_PATIENCE: Duration = Duration::from_secs(2);
@@ -51,6 +50,7 @@ impl Survey {
 impl Admin {
     pub(super) async fn keep_surveying(self: Arc<Self>) {
         loop {
+            let (started, mut worked) = (Instant::now(), Duration::ZERO);
             // The heartbeat reports an outage, and the charts show a gap.
             if let Ok((sample, _)) = self.sample().await {
                 let mut samples = self.survey.0.lock();
@@ -58,8 +58,9 @@ impl Admin {
                     samples.pop_front();
                 }
                 samples.push_back(sample);
+                worked = started.elapsed();
             }
-            sleep(EVERY).await;
+            rest(worked).await;
         }
     }
 

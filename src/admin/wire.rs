@@ -6,6 +6,7 @@ use axum::{
     Json,
     extract::{FromRequest, Request},
     http::{StatusCode, header::CONTENT_TYPE},
+    middleware::Next,
     response::{IntoResponse, Response},
 };
 use serde::de::DeserializeOwned;
@@ -33,6 +34,14 @@ impl IntoResponse for Refused {
         let status = StatusCode::from_u16(codes.http).expect("a known status");
         let error = json!({ "code": codes.http, "status": codes.status, "message": message });
         (status, Json(json!({ "error": error }))).into_response()
+    }
+}
+
+/// An operator who adds `?dryRun` to a command must not find that it was ignored.
+pub async fn refuse_parameters(request: Request, next: Next) -> Result<Response> {
+    match request.uri().query() {
+        None | Some("") => Ok(next.run(request).await),
+        Some(_) => Err(Error::InvalidRequest("a command takes no query parameters".into()).into()),
     }
 }
 

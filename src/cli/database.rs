@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    failure::{Failure, Result},
+    failure::{Cause, Failure, Result},
     screen::Screen,
     settings::Settings,
 };
 use crate::{
     StartError,
+    server::stop_signal,
     store::{self, SqliteStore},
 };
 
@@ -57,7 +58,10 @@ impl Backup {
                 Failure::input("This copies a database at sqlite://PATH").hint(hint.to_owned())
             );
         };
-        SqliteStore::back_up(path, &self.file).await.map_err(StartError::from)?;
+        tokio::select! {
+            () = stop_signal().map_err(StartError::Signals)? => return Err(Cause::Interrupted.into()),
+            result = SqliteStore::back_up(path, &self.file) => result.map_err(StartError::from)?,
+        }
         screen.lines(&format!("Backed up {path} to {}", self.file.display()))?;
 
         let key_file = Path::new(path).with_added_extension("key");

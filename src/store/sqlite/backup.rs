@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    path::{self, Path},
+    path::{self, Path, PathBuf},
 };
 
 use sqlx::{ConnectOptions, Connection, query, sqlite::SqliteConnectOptions};
@@ -20,13 +20,21 @@ impl SqliteStore {
     /// The copy does not hold the [secret key](crate::Builder::secret_key).
     pub async fn back_up(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
         let (from, to) = (from.as_ref(), to.as_ref());
-        let draft = to.with_added_extension(format!("{:08x}.part", fastrand::u32(..)));
-        let result = copy(from, &draft, to).await;
-        _ = fs::remove_file(draft);
-        result.map_err(|cause| {
+        let draft = Draft(to.with_added_extension(format!("{:08x}.part", fastrand::u32(..))));
+        copy(from, &draft.0, to).await.map_err(|cause| {
             let (from, to) = (from.display(), to.display());
             StoreError::Setup(format!("cannot back up {from} to {to}: {cause}"))
         })
+    }
+}
+
+/// The copy while it is being made. One that is given up leaves nothing behind.
+struct Draft(PathBuf);
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.0);
+        _ = fs::remove_file(self.0.with_extension("part-journal"));
     }
 }
 

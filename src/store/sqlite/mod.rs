@@ -37,6 +37,8 @@ pub struct SqliteStore {
     /// Every send looks up a receipt, and a pool would add a trip to each look-up.
     receipt_reader: Dedicated,
     readers: SqlitePool,
+    /// For operators, whose reads can be slow and must not take the connections of clients.
+    surveyors: SqlitePool,
     path: PathBuf,
     config_woken: Notify,
 }
@@ -256,6 +258,7 @@ impl Store for SqliteStore {
 
     async fn close(&self) {
         self.readers.close().await;
+        self.surveyors.close().await;
         self.receipt_reader.close().await;
         self.writer.close().await;
     }

@@ -61,15 +61,18 @@ impl SqliteStore {
 
         let options = options.read_only(true);
         let receipt_reader = options.connect().await.map_err(|error| cannot_open(&error))?;
-        let readers = SqlitePoolOptions::new()
-            .max_connections(4)
-            .acquire_timeout(Duration::from_secs(10))
-            .test_before_acquire(false)
-            .connect_lazy_with(options);
+        let pool = |connections| {
+            SqlitePoolOptions::new()
+                .max_connections(connections)
+                .acquire_timeout(Duration::from_secs(10))
+                .test_before_acquire(false)
+                .connect_lazy_with(options.clone())
+        };
         Ok(Self {
             writer: Writer::start([writer, checkpointer], file, lock),
             receipt_reader: Dedicated::new(receipt_reader),
-            readers,
+            readers: pool(4),
+            surveyors: pool(2),
             path: path.into(),
             config_woken: Notify::new(),
         })

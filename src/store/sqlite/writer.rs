@@ -22,10 +22,11 @@ use crate::store::{
 };
 
 /// How many pages the log may gather. A start after a crash reads them all.
-const LOG_PAGES: u64 = 4096;
+const LOG_PAGES: i64 = 4096;
 /// How many it may gather before a commit does the copying after all.
-pub const BACKSTOP_PAGES: u64 = 4 * LOG_PAGES;
+pub const BACKSTOP_PAGES: i64 = 4 * LOG_PAGES;
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct Writer {
@@ -71,35 +72,41 @@ impl Writer {
     }
 
     async fn checkpoint_if_due(&self) -> Result<()> {
-        let db = &mut *self.checkpointer.lock().await?;
-        let log = query("PRAGMA wal_checkpoint(NOOP)").fetch_one(&mut *db).await.db()?;
-        if log.int::<u64>(1)? < LOG_PAGES {
+        let Ok(db) = &mut self.checkpointer.lock().await else { return Ok(()) };
+        let log = query("PRAGMA wal_checkpoint(NOOP)").fetch_one(&mut **db).await.db()?;
+        if log.int::<i64>(1)? < LOG_PAGES {
             return Ok(());
         }
+        let copied = log.int::<i64>(2)?;
         // Each round has less to do than the one before. SQLite syncs the file only in a round that
         // catches up with the writer, which would leave all the waiting to the last.
         for _ in 0..2 {
-            copy(db).await?;
+            // A long read, such as a backup, keeps the rest of the log from being copied.
+            if copy(db).await? <= copied {
+                return Ok(());
+            }
             if let Some(file) = &*self.file.lock().await {
                 file.sync_data().await.map_err(StoreError::unavailable)?;
             }
         }
         // The log starts over only if no commit comes in between.
-        copy(&mut *self.connection.lock().await?).await
+        copy(&mut *self.connection.lock().await?).await.map(drop)
     }
 }
 
 async fn keep_checkpointing(writer: Weak<Writer>, mut uses: watch::Receiver<()>) {
     while uses.changed().await.is_ok() {
         sleep(LOOK_EVERY).await;
-        if let Some(writer) = writer.upgrade()
-            && let Err(error) = writer.checkpoint_if_due().await
-        {
-            tracing::debug!(%error, "a checkpoint failed");
+        let Some(writer) = writer.upgrade() else { return };
+        if let Err(error) = writer.checkpoint_if_due().await {
+            tracing::warn!(%error, "a checkpoint failed");
+            drop(writer);
+            sleep(AFTER_FAILURE).await;
         }
     }
 }
 
-async fn copy(db: &mut SqliteConnection) -> Result<()> {
-    query("PRAGMA wal_checkpoint(PASSIVE)").execute(db).await.db().map(drop)
+/// Returns how many of the log's pages have been copied by now.
+async fn copy(db: &mut SqliteConnection) -> Result<i64> {
+    query("PRAGMA wal_checkpoint(PASSIVE)").fetch_one(db).await.db()?.int(2)
 }

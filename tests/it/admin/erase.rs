@@ -92,6 +92,7 @@ async fn erasing_a_tenant_takes_all_its_tasks_and_nobody_elses() {
     }
     let bystander = server.client().send("ask").await;
 
+    assert_eq!(Admin(server.url()).delete("tenants/acme?dryRun=true").await.unwrap_err().0, 400);
     assert_eq!(Admin(server.url()).delete("tenants/acme").await, Ok(json!({ "erased": 450 })));
     assert_eq!(task_count(&client).await, 0);
     assert_eq!(server.client().answer(&bystander.id, "Ada").await.unwrap().status.state, Completed);
