@@ -226,6 +226,33 @@ async def test_no_handler_can_go_on_after_the_attempt(is_parked):
     assert await post.line() is None
 
 
+MISTAKES = {
+    "`retries`": lambda task: task.step(taskhold.Step("s", retries=-1), int),
+    "`timeout`": lambda task: task.step(taskhold.Step("s", timeout="10"), int),
+    "not None": lambda task: task.sleep("s", None),
+    "not 1e+30": lambda task: task.sleep("s", 1e30),
+    "not nan": lambda task: task.wait_for("s", timeout=float("nan")),
+    "`limit`": lambda task: task.earlier_tasks(-1),
+    "artifact's name": lambda task: task.emit(1, "a"),
+    "a name and then content": lambda task: task.emit("Hello there"),
+    "`append`": lambda task: task.emit("a", "b", append=1),
+    "part's `text`": lambda task: task.status(taskhold.Part(text=1)),
+    "one part or more": lambda task: task.status(taskhold.Message([])),
+    "key of the metadata": lambda task: task.set_metadata(1, 2),
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+async def test_an_authors_mistake_is_raised_where_it_is_made(cause, caplog):
+    async def agent(task):
+        await MISTAKES[cause](task)
+
+    error = (await Post(agent).line())["fail"]
+    assert error["kind"] == "misuse"
+    assert cause in error["message"]
+    assert "in agent" in caplog.text
+
+
 async def test_an_idempotency_key_is_as_the_protocol_describes():
     """The expected value is `openssl sha1` of the seed's bytes and `0/pay`, marked as a UUID 5."""
 

@@ -6,6 +6,7 @@ They leave notes of what ran in a file for each task, and wait at a gate that th
 import asyncio
 import os
 import threading
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -253,6 +254,80 @@ async def book(task):
     await task.step("hold", hold)
 
 
+def at_gate(task):
+    while not Path(f"{task.id}.gate").exists():
+        time.sleep(0.01)
+
+
+async def stubborn(task, timeout=None):
+    """Its thread is slow to stop, and tries to go on when it is told to."""
+
+    def work():
+        note(task, "start")
+        if task.attempt > 1:
+            return
+        try:
+            while True:
+                with suppress(Exception):
+                    task.from_thread(task.emit("log", "."))
+                time.sleep(0.01)
+        finally:
+            note(task, "told")
+            at_gate(task)
+            note(task, "end")
+
+    await task.step(Step("work", retries=1, backoff=0, timeout=timeout and float(timeout)), work)
+
+
+async def unlucky(task, how):
+    async def canceled_helper():
+        note(task, "try")
+        helper = asyncio.create_task(gate(task))
+        helper.cancel()
+        await helper
+
+    def empty():
+        note(task, "try")
+        next(iter([]))
+
+    async def slow():
+        note(task, "try")
+        await gate(task)
+
+    try:
+        await task.step(Step("it", retries=1, backoff=0, timeout=0.5), locals()[how])
+    except TimeoutError:
+        return "too slow"
+    except taskhold.Error as error:
+        return str(error)
+
+
+async def detour(task):
+    async def notify():
+        await asyncio.sleep(0.1)
+        await task.step("notify", note, task, "notified")
+
+    _, answer = await asyncio.gather(notify(), task.ask("on", "Go on?"))
+    return answer.text
+
+
+async def untidy_loser(task):
+    async def slow():
+        try:
+            await gate(task)
+        finally:
+            await asyncio.sleep(0.05)
+
+    return await race(task.step("slow", slow), task.step("fast", asyncio.sleep, 0.05, "fast"))
+
+
+async def interlude(task):
+    await task.status("Working on it")
+    await task.step("first", note, task, "first")
+    await task.wait_for("news")
+    await patient(task)
+
+
 async def changed(task):
     if "GENERATION" in os.environ:
         await task.sleep("thing", 1)
@@ -310,6 +385,11 @@ async def wrong(task, how):
             await task.emit("done", "b")
         case "called":
             await task.step("early", 42)
+        case "timeout":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(task.step("primary", gate, task), 1)
+        case "lambda":
+            await task.step("both", lambda: asyncio.create_task(value(1)))
 
 
 def refuse(error):

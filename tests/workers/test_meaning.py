@@ -140,6 +140,48 @@ def test_a_cancel_stops_the_step_and_runs_the_hook(node, worker):
     assert "artifacts" not in task.settled("CANCELED").get()
 
 
+def test_the_hook_waits_for_a_thread_that_cannot_swallow_its_cancel(node, worker):
+    task = node.send("stubborn")
+    worker.wait_for_note(task, "start")
+    task.cancel()
+    worker.wait_for_note(task, "told")
+    node.send("nap 0.3").result()
+    worker.open_gate(task)
+    worker.wait_for_note(task, "undo")
+    assert [note.split()[0] for note in worker.notes(task)] == ["start", "told", "end", "undo"]
+
+
+def test_a_retry_waits_for_the_thread_that_timed_out(node, worker):
+    task = node.send("stubborn 0.5")
+    worker.wait_for_note(task, "told")
+    node.send("nap 0.3").result()
+    worker.open_gate(task)
+    assert worker.notes(task.settled("COMPLETED")) == ["start", "told", "end", "start"]
+
+
+@pytest.mark.parametrize(
+    ("how", "error"),
+    [("canceled_helper", "CancelledError"), ("empty", "StopIteration"), ("slow", "too slow")],
+)
+def test_whatever_a_body_raises_is_retried_and_can_be_caught(node, worker, how, error):
+    task = node.send(f"unlucky {how}")
+    assert error in task.result()
+    assert worker.notes(task) == ["try", "try"]
+
+
+def test_a_branch_comes_to_its_step_before_the_task_parks(node, worker):
+    task = node.send("detour").settled("INPUT_REQUIRED")
+    assert worker.notes(task) == ["notified"]
+    assert task.answer("yes").result() == "yes"
+    assert worker.notes(task) == ["notified"]
+
+
+def test_the_loser_of_a_race_may_take_its_time_to_tidy_up(node, duplex):
+    if not duplex:
+        pytest.skip("news of the winner cannot reach a running step")
+    assert node.send("untidy_loser").result() == "fast"
+
+
 @pytest.mark.parametrize("how", ["raise", "exit"])
 def test_an_exception_goes_to_the_log_and_not_to_the_client(node, worker, how):
     task = node.send(f"wrong {how}")
@@ -161,6 +203,9 @@ def test_an_exception_goes_to_the_log_and_not_to_the_client(node, worker, how):
         ("questions", "FAILED", "'two' was asked while another question is open"),
         ("closed", "FAILED", "has had its last chunk"),
         ("called", "FAILED", "needs a function"),
+        ("object", "FAILED", 'model_dump(mode="json")'),
+        ("timeout", "FAILED", "Use `Step(timeout=)`"),
+        ("lambda", "FAILED", "Make it an `async def`"),
     ],
 )
 def test_the_client_is_told_the_cause(node, how, state, reason):

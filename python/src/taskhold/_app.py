@@ -11,6 +11,7 @@ from ._content import Content, Message
 from ._errors import log
 from ._facts import CanceledTask
 from ._link import Event, HungUp, Inbox, Receive, Send
+from ._running import outwait
 from ._signature import Refusal, Verifier
 from ._step import call
 from ._task import Task
@@ -42,8 +43,9 @@ class Agent:
     def on_cancel(self, hook: Hook) -> Hook:
         """Decorate the function that undoes what a canceled task had started.
 
-        It runs at least once after a cancel, for a parked task and across a crash too. An
-        exception is logged, and does not make it run again.
+        It runs at least once after a cancel, for a parked task and across a crash too. It
+        first waits up to 30 seconds for the task's steps in this process to stop. An exception is
+        logged, and does not make it run again.
         """
         self._hook = hook
         return hook
@@ -82,6 +84,7 @@ class Agent:
 
     async def _clean_up(self, task: CanceledTask) -> None:
         if self._hook:
+            await outwait(task.id)
             await call(partial(self._hook, task))
 
 

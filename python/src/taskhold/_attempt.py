@@ -37,7 +37,7 @@ class Attempt:
     ) -> None:
         outbox = self.replay.outbox
         await outbox.open(send)
-        self.replay.root = asyncio.create_task(self._conclude(work))
+        self.replay.root = self.replay.branches.start(self._conclude(work))
         _tasks.add(self.replay.root)
         self.replay.root.add_done_callback(_tasks.discard)
         listener = asyncio.create_task(self._listen())

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
+from ._checks import expect
 from ._errors import Misuse
 from ._wire import Json
+
+_PART_FIELDS = dict.fromkeys(["text", "url", "filename", "media_type"], str) | {"metadata": dict}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -36,6 +39,8 @@ class Part:
 
     def to_wire(self) -> Json:
         """Write it as A2A 1.0 does."""
+        for name, kind in _PART_FIELDS.items():
+            expect(f"A part's `{name}`", getattr(self, name), kind, or_none=True)
         raw = None if self.raw is None else base64.b64encode(self.raw).decode()
         content = _present(text=self.text, raw=raw, url=self.url, data=self.data)
         if len(content) > 1:
@@ -111,7 +116,10 @@ def part_to_wire(content: Content) -> Json:
 
 def message_to_wire(message: Content | Message) -> Json:
     if isinstance(message, Message):
-        return {"parts": [part.to_wire() for part in message.parts], "metadata": message.metadata}
+        if isinstance(message.parts, str) or not message.parts:
+            raise Misuse("A message needs a list of one part or more.")
+        expect("A message's `metadata`", message.metadata, dict)
+        return {"parts": list(map(part_to_wire, message.parts)), "metadata": message.metadata}
     return {"parts": [part_to_wire(message)]}
 
 

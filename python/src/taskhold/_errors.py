@@ -42,7 +42,7 @@ class InternalError(Error):
     kind = "internal"
 
 
-class TimedOut(Error):
+class TimedOut(Error, TimeoutError):
     """A step ran past its timeout."""
 
     kind = "timed_out"

@@ -66,9 +66,10 @@ class Outbox:
     def close(self) -> None:
         self.is_closed = True
         self._has_lines.set()
+        self._has_room.set()
 
     async def room(self) -> None:
-        while len(self._buffer) >= _OUTBOX_BYTES:
+        while len(self._buffer) >= _OUTBOX_BYTES and not self.is_closed:
             self._has_room.clear()
             await self._has_room.wait()
 

@@ -2,17 +2,19 @@
 
 Outcomes are handed out one at a time, in the order in which they were journalled, and what is new
 begins only after those. So code that joins or races operations takes the same path on every replay.
+What could make it take another, such as a timeout of asyncio's, fails the task.
 """
 
 import asyncio
 import heapq
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ._errors import Misuse
+from ._branches import Branches
+from ._errors import Error, Misuse, log, to_wire
 from ._link import Outbox
 from ._wire import Json, Key, encode, key_of
 
@@ -20,6 +22,15 @@ from ._wire import Json, Key, encode, key_of
 # have, after this many turns of the loop in which none called the task. An outcome takes three
 # turns to cross a `gather` or a `TaskGroup` and start another.
 _QUIET_TURNS = 32
+
+# In seconds: how long to wait for a branch that awaits something else, and how often to look.
+_PATIENCE = 10
+_GLANCE = 0.01
+
+_UNSAVED_TIMEOUT = (
+    "A replay would not meet it again. Use `Step(timeout=)`, the `timeout=` of `task.ask` or "
+    "`task.wait_for`, or a race with `task.sleep`."
+)
 
 _NAME_BYTES = 256
 _STEPS = ("step", "earlier_tasks")
@@ -47,14 +58,20 @@ class Replay:
         self.loop = asyncio.get_running_loop()
         self.root: asyncio.Task[Any] | None = None
         """The agent's own asyncio task."""
+        self.branches = Branches()
+        self._task_id: str = attempt["task"]["id"]
+        self._held_since: float | None = None
+        self._glance: asyncio.TimerHandle | None = None
         self._is_deaf = False
         self._busy = 0
         self._turns_left = 0
+        self._is_reacting = False
+        """Whether branches may still be acting on an outcome, as by canceling a race's losers."""
 
         self._occurrences: Counter[str] = Counter()
         self._open: dict[Key, Operation] = {}
         self._exclusive: set[str | None] = set()
-        self._outcomes: dict[Key, tuple[int, Json]] = {}
+        self._outcomes: OrderedDict[Key, tuple[int, Json]] = OrderedDict()
         self._orders: dict[Key, Json] = {}
         self._places = 0
         self._line: list[tuple[int, Key]] = []
@@ -72,7 +89,7 @@ class Replay:
                 self._pass_order(operation)
         elif operation and self._is_alone(operation):
             self._give(operation, news)
-        else:
+        elif operation or key[1] >= self._occurrences[key[0]]:
             self._places += 1
             self._outcomes[key] = (self._places, news)
             if operation:
@@ -99,6 +116,12 @@ class Replay:
             if branch and branch is not asyncio.current_task():
                 branch.cancel()
 
+    def fail(self, error: Error) -> None:
+        """End the task with an error that the agent must not catch."""
+        if not self.outbox.is_closed:
+            log.error("Task %s failed. %s", self._task_id, error)
+            self.end(encode({"fail": to_wire(error)}))
+
     @contextmanager
     def busy(self) -> Iterator[None]:
         """Keep the attempt from going idle."""
@@ -115,8 +138,14 @@ class Replay:
         operation = self._enter(name, kind, details)
         try:
             yield operation
+        except asyncio.CancelledError:
+            if not self._is_reacting:
+                cause = "by a timeout or other event that is not in the journal"
+                self.fail(Misuse(f"{name!r} was canceled {cause}. {_UNSAVED_TIMEOUT}"))
+            raise
         finally:
             del self._open[operation.key]
+            self._outcomes.pop(operation.key, None)
             self._exclusive.discard(_claim(name, kind))
             # Even if this attempt has not begun it, an earlier one may have.
             if not operation.has_ended:
@@ -142,7 +171,7 @@ class Replay:
 
     def _enter(self, name: str, kind: str, details: Json) -> Operation:
         self.check_running()
-        if not (isinstance(name, str) and 0 < len(name.encode()) <= _NAME_BYTES):
+        if not (isinstance(name, str) and 0 < len(name.encode(errors="replace")) <= _NAME_BYTES):
             raise Misuse(f"A step or a wait needs a name of 1 to {_NAME_BYTES} bytes.")
         claim = _claim(name, kind)
         if claim in self._exclusive:
@@ -160,17 +189,25 @@ class Replay:
         if claim is not None:
             self._exclusive.add(claim)
         self._open[key] = Operation(key, kind, announcement, asyncio.current_task())
+        if len(self.branches) > 1:
+            self._let_react()
         return self._open[key]
 
     def _is_alone(self, operation: Operation) -> bool:
         """Whether there is nothing that its outcome could overtake."""
         is_sole = len(self._open) == 1 and not self._outcomes
-        return is_sole and operation.branch is self.root and _is_awaited(operation)
+        return is_sole and len(self.branches) == 1 and _is_awaited(operation)
 
     def _begin(self, operation: Operation) -> None:
         operation.has_begun = True
         self.outbox.put(operation.announcement)
         self._pass_order(operation)
+        self.loop.call_soon(self._refuse_timeout, operation)
+
+    def _refuse_timeout(self, operation: Operation) -> None:
+        if operation.key in self._open and (place := self.branches.timeout_over(operation.branch)):
+            where = f"{operation.key[0]!r} is under a timeout of asyncio's, in {place}."
+            self.fail(Misuse(f"{where} {_UNSAVED_TIMEOUT}"))
 
     def _pass_order(self, operation: Operation) -> None:
         if _is_awaited(operation) and operation.key in self._orders:
@@ -178,6 +215,7 @@ class Replay:
 
     def _give(self, operation: Operation, news: Json) -> None:
         assert operation.turn
+        self._held_since = None
         operation.turn.set_result(news)
 
     def _is_stuck(self) -> bool:
@@ -185,11 +223,18 @@ class Replay:
         if self._busy or not self._open:
             return False
         # A step that is open in a duplex request is about to be started or saved.
-        return self._is_deaf or all(it.kind not in _STEPS for it in self._open.values())
+        return self._is_deaf or self._has_only_waits()
+
+    def _has_only_waits(self) -> bool:
+        return all(it.kind not in _STEPS for it in self._open.values())
 
     def _stir_if_needed(self) -> None:
         if self._turns_left or self._line or self._new or self._is_stuck():
             self._stir()
+
+    def _let_react(self) -> None:
+        self._is_reacting = True
+        self._stir()
 
     def _stir(self) -> None:
         """Look again, once the agent has come to rest."""
@@ -202,22 +247,56 @@ class Replay:
         if self._turns_left:
             self.loop.call_soon(self._count_down)
         elif not self.outbox.is_closed:
+            self._is_reacting = False
             self._at_rest()
 
     def _at_rest(self) -> None:
+        if self._would_overtake() and self._holds_for_a_branch():
+            return
         while self._line:
             _, key = heapq.heappop(self._line)
             if (operation := self._open.get(key)) and _is_awaited(operation):
                 self._give(operation, self._outcomes.pop(key)[1])
-                return self._stir()
+                return self._let_react()
         if self._new:
             new, self._new = self._new, []
             for operation in filter(_is_awaited, new):
                 if operation.key not in self._outcomes and not operation.has_begun:
                     self._begin(operation)
             self._stir()
-        elif self._is_stuck():
+        elif self._is_stuck() and not (self._has_only_waits() and self._holds_for_a_branch()):
+            for operation in list(self._open.values()):
+                self._refuse_timeout(operation)
             self.end(encode({"idle": list(self._open)}))
+
+    def _would_overtake(self) -> bool:
+        """Whether something is due, while the agent has yet to come to the next saved outcome."""
+        first = next(iter(self._outcomes), None)
+        return bool(first and first not in self._open and (self._line or self._new))
+
+    def _holds_for_a_branch(self) -> bool:
+        """Whether a branch awaits something else, from which it may yet come to a step."""
+        place = self.branches.astray()
+        if place is None:
+            self._held_since = None
+            return False
+        if self._held_since is None:
+            self._held_since = self.loop.time()
+        if self.loop.time() - self._held_since > _PATIENCE:
+            self.fail(
+                Misuse(
+                    f"The agent has awaited something outside any step for {_PATIENCE} seconds, in "
+                    f"{place}, which keeps the task from going on or parking. Do that in a step."
+                )
+            )
+        elif not self._glance:
+            self._glance = self.loop.call_later(_GLANCE, self._look_again)
+        return True
+
+    def _look_again(self) -> None:
+        self._glance = None
+        if not (self._turns_left or self.outbox.is_closed):
+            self._at_rest()
 
 
 def _is_awaited(operation: Operation) -> bool:

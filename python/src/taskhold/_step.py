@@ -3,16 +3,22 @@
 import asyncio
 import contextvars
 import inspect
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
+from ._branches import owner
+from ._checks import count, expect, seconds_or_none
 from ._errors import Error, Misuse, TimedOut, Transient, caught, to_wire
-from ._wire import Duration, Key, encode, seconds
+from ._running import track
+from ._wire import Duration, Key, encode
 
 # asyncio's own pool has a few threads for each core, which suits computing and not waiting.
 _threads = ThreadPoolExecutor(256, thread_name_prefix="taskhold")
+
+_NO_LOOP = re.compile("no (current|running) event loop")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,12 @@ class Step:
     at_most_once: bool = False
     """Never run the body twice: after an interruption, raise `OutcomeUnknown` instead."""
 
+    def __post_init__(self) -> None:
+        count("`retries`", self.retries)
+        seconds_or_none("`backoff`", self.backoff)
+        seconds_or_none("`timeout`", self.timeout)
+        expect("`at_most_once`", self.at_most_once, bool)
+
 
 @dataclass(slots=True)
 class Try:
@@ -39,36 +51,69 @@ class Try:
     key: Key
     number: int
     is_over: bool = False
+    is_stopped: bool = False
+    """Whether it was cut short, by its timeout or because nobody awaits it any more."""
 
 
 current: contextvars.ContextVar[Try | None] = contextvars.ContextVar("step", default=None)
 """The try that this code is part of. Its asyncio tasks and its thread inherit it."""
 
 
-async def perform(step: Step, this: Try, body: partial[object]) -> bytes:
-    """Run the body, and return the line that reports on it."""
-    token = current.set(this)
-    deadline = asyncio.timeout(seconds(step.timeout))
+def start(step: Step, this: Try, body: partial[object]) -> asyncio.Task[bytes]:
+    """Run the body in an asyncio task of its own, which returns the line that reports on it."""
+    context = contextvars.copy_context()
+    context.run(current.set, this)
+    context.run(owner.set, None)
+    running = asyncio.create_task(_perform(step, this, body), context=context)
+    track(this.task_id, this.key, running)
+    return running
+
+
+async def _perform(step: Step, this: Try, body: partial[object]) -> bytes:
+    deadline = asyncio.timeout(seconds_or_none("`timeout`", step.timeout))
     try:
         async with deadline:
             value = await call(body)
         return _value(this.key, value)
-    except (Exception, SystemExit) as exception:
+    except BaseException as exception:
+        # Any other CancelledError is the body's own, as from a helper that it canceled.
+        if this.is_stopped:
+            raise asyncio.CancelledError from exception
         if deadline.expired():
+            this.is_stopped = True
             return _error(this.key, TimedOut(f"The step {step.name!r} timed out."))
         return _error(this.key, caught(exception, f"The step {step.name!r} of task {this.task_id}"))
     finally:
         this.is_over = True
-        current.reset(token)
 
 
 async def call(function: Callable[[], object]) -> object:
     """Call a function that may block in a thread, and await whatever is to be awaited."""
     if inspect.iscoroutinefunction(function):
         return await function()
-    context = contextvars.copy_context()
-    result = await asyncio.get_running_loop().run_in_executor(_threads, context.run, function)
+    thread = _threads.submit(contextvars.copy_context().run, _outcome, function)
+    try:
+        result, exception = await asyncio.wrap_future(thread)
+    except asyncio.CancelledError:
+        if (this := current.get()) and not thread.cancel():
+            track(this.task_id, this.key, asyncio.wrap_future(thread))
+        raise
+    if isinstance(exception, RuntimeError) and _NO_LOOP.search(str(exception)):
+        raise Misuse(
+            "A function that is not `async`, such as a lambda, runs in a thread, which has no "
+            "event loop. Make it an `async def`."
+        ) from exception
+    if exception is not None:
+        raise exception
     return await result if inspect.isawaitable(result) else result
+
+
+def _outcome(function: Callable[[], object]) -> tuple[object, BaseException | None]:
+    """An exception crosses as a value, since a future changes some and refuses StopIteration."""
+    try:
+        return function(), None
+    except BaseException as exception:
+        return None, exception
 
 
 def _value(key: Key, value: object) -> bytes:
@@ -79,5 +124,9 @@ def _value(key: Key, value: object) -> bytes:
 
 
 def _error(key: Key, error: Error) -> bytes:
-    delay = seconds(error.retry_after) if isinstance(error, Transient) else None
+    delay = error.retry_after if isinstance(error, Transient) else None
+    try:
+        delay = seconds_or_none("`retry_after`", delay)
+    except Misuse as misuse:
+        error, delay = caught(misuse, f"The step {key[0]!r}"), None
     return encode({"error": {"key": key, "error": to_wire(error), "retry_after": delay}})

@@ -1,16 +1,20 @@
 """What an agent's author writes against."""
 
 import asyncio
+import concurrent.futures
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
 
+from ._checks import count, expect, seconds, seconds_or_none
 from ._content import Content, Message, message_to_wire, part_to_wire
-from ._errors import Fail, Misuse, from_wire, to_wire
+from ._errors import Fail, Misuse, from_wire
 from ._facts import Facts
 from ._replay import Replay
-from ._step import Step, Try, current, perform
-from ._wire import Duration, Json, encode, seconds
+from ._running import outwait
+from ._step import Step, Try, current, start
+from ._wire import Duration, Json, encode
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,13 +64,13 @@ class Task(Facts):
             step.name,
             "step",
             retries=step.retries,
-            backoff=seconds(step.backoff),
+            backoff=seconds_or_none("`backoff`", step.backoff),
             at_most_once=step.at_most_once,
         ) as operation:
             while "outcome" not in (news := await replay.news(operation)):
                 this = Try(self.id, operation.key, news["attempt"])
                 with replay.busy():
-                    replay.outbox.put(await perform(step, this, partial(body, *args, **kw)))
+                    await self._try(step, this, partial(body, *args, **kw))
         return self._read(step.name, news["outcome"], "value")
 
     @property
@@ -95,7 +99,8 @@ class Task(Facts):
         The client sees the question once no step is running. One question is open at a time.
         """
         words = message_to_wire(question)
-        outcome = await self._wait(name, "ask", message=words, timeout=seconds(timeout))
+        timeout = seconds_or_none("`timeout`", timeout)
+        outcome = await self._wait(name, "ask", message=words, timeout=timeout)
         if outcome == "elapsed" and timeout is not None:
             return None
         return self._answer(name, outcome)
@@ -107,20 +112,20 @@ class Task(Facts):
 
     async def sleep(self, name: str, duration: Duration) -> None:
         """Sleep on a timer that survives restarts."""
-        outcome = await self._wait(name, "sleep", seconds=seconds(duration))
+        outcome = await self._wait(name, "sleep", seconds=seconds("A sleep", duration))
         if outcome != "elapsed":
             self._read(name, outcome, "elapsed")
 
     async def wait_for(self, name: str, *, timeout: Duration | None = None) -> Any:
         """Return the payload of the next signal of this name, or None after `timeout`."""
-        outcome = await self._wait(name, "wait_for", timeout=seconds(timeout))
+        outcome = await self._wait(name, "wait_for", timeout=seconds_or_none("`timeout`", timeout))
         if outcome == "elapsed" and timeout is not None:
             return None
         return self._read(name, outcome, "signal")
 
     async def earlier_tasks(self, limit: int) -> list[Json]:
         """The last `limit` tasks before this one in its conversation, as A2A 1.0 writes them."""
-        name = "taskhold.earlier_tasks"
+        name, limit = "taskhold.earlier_tasks", count("`limit`", limit)
         return list(self._read(name, await self._wait(name, "earlier_tasks", limit=limit), "value"))
 
     async def emit(
@@ -137,6 +142,13 @@ class Task(Facts):
         Outside a step, a write happens once however often the agent is replayed. Inside a step it
         belongs to that step, and is withdrawn if the step has to run again.
         """
+        expect("An artifact's name", name, str)
+        if not (name and parts):
+            raise Misuse('`emit` takes a name and then content, as in `emit("answer", "Hello")`.')
+        expect("`append`", append, bool)
+        expect("`last`", last, bool)
+        expect("`description`", description, str, or_none=True)
+        expect("`metadata`", metadata, dict, or_none=True)
         artifact = {
             "artifactId": name,
             "name": name,
@@ -154,16 +166,34 @@ class Task(Facts):
 
     async def set_metadata(self, key: str, value: object) -> None:
         """Set one key of the task's metadata."""
+        expect("A key of the metadata", key, str)
         await self._output("metadata", key=key, value=value)
 
     def from_thread(self, call: Coroutine[Any, Any, T]) -> T:
-        """Await from a blocking step, as in `task.from_thread(task.emit("log", line))`."""
-        try:
+        """Await from a blocking step, as in `task.from_thread(task.emit("log", line))`.
+
+        Output raises `asyncio.CancelledError` once the step has been stopped.
+        """
+        with suppress(RuntimeError):
             asyncio.get_running_loop()
-        except RuntimeError:
+            call.close()
+            raise Misuse("`from_thread` is for blocking steps. In async code, use `await`.")
+        try:
             return asyncio.run_coroutine_threadsafe(call, self._replay.loop).result()
-        call.close()
-        raise Misuse("`from_thread` is for blocking steps. In async code, use `await`.")
+        except concurrent.futures.CancelledError:
+            # Unlike asyncio's, that is an `Exception`, which the step might swallow.
+            raise asyncio.CancelledError from None
+
+    async def _try(self, step: Step, this: Try, body: partial[Any]) -> None:
+        await outwait(self.id, this.key)
+        running = start(step, this, body)
+        try:
+            self._replay.outbox.put(await asyncio.shield(running))
+        except asyncio.CancelledError:
+            # The agent goes on at once, as it will on a replay, while the body tidies up.
+            this.is_stopped = True
+            running.cancel()
+            raise
 
     async def _wait(self, name: str, kind: str, **details: object) -> Any:
         self._check_outside_steps(name)
@@ -173,6 +203,8 @@ class Task(Facts):
     async def _output(self, kind: str, **fields: object) -> None:
         self._replay.check_running()
         this = current.get()
+        if this and this.is_stopped:
+            raise asyncio.CancelledError
         if this and this.is_over:
             raise Misuse(f"The step {this.key[0]!r} wrote after it had ended.")
         try:
@@ -197,7 +229,7 @@ class Task(Facts):
             f"What was saved for {name!r} does not fit what the agent expects there. "
             f"The task began under version {self.agent_version} of the agent."
         )
-        self._replay.end(encode({"fail": to_wire(mismatch)}))
+        self._replay.fail(mismatch)
         raise asyncio.CancelledError
 
     def _check_outside_steps(self, name: str) -> None:

@@ -21,7 +21,12 @@ def encode(line: Json) -> bytes:
     """Raise ValueError, with words that follow a subject, for what taskhold would not take."""
     try:
         encoded = _encoder.encode(line).encode()
-    except (TypeError, ValueError, RecursionError) as error:
+    except TypeError as error:
+        raise ValueError(
+            f"is not JSON: {error}. Convert it first, as with "
+            '`model.model_dump(mode="json")` or `dataclasses.asdict`.'
+        ) from error
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"is not JSON: {error}") from error
     if len(encoded) > LINE_MIB << 20:
         raise ValueError(f"is larger than {LINE_MIB} MiB")
@@ -31,10 +36,3 @@ def encode(line: Json) -> bytes:
 def key_of(news: Json) -> Key:
     name, occurrence = news["key"]
     return name, occurrence
-
-
-def seconds(duration: Duration | None) -> float | None:
-    """A time that has passed, as the difference of two dates may be, counts as none at all."""
-    if isinstance(duration, timedelta):
-        duration = duration.total_seconds()
-    return None if duration is None else max(duration, 0)

@@ -1,0 +1,217 @@
+"""What an agent awaits beside its task is waited for or refused, and never silently dropped."""
+
+import asyncio
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+from test_app import Post, never, saved
+
+from taskhold import _replay
+
+
+async def ending(agent, **first):
+    """The names that the agent began, and its last line."""
+    post, begun = Post(agent, **first), []
+    while (line := await post.line()).keys() <= {"begin", "drop"}:
+        begun += [line["begin"]["key"][0]] if "begin" in line else []
+    return begun, line
+
+
+async def under_timeout(call):
+    async with asyncio.timeout(3600):
+        await call
+
+
+async def in_group(*calls):
+    async with asyncio.TaskGroup() as group:
+        for call in calls:
+            group.create_task(call)
+
+
+async def in_generator(call):
+    async def results():
+        yield await under_timeout(call)
+
+    async for _ in results():
+        pass
+
+
+async def timed_later(call):
+    branch = asyncio.create_task(call)
+    await asyncio.sleep(0.02)
+    await asyncio.wait_for(branch, 3600)
+
+
+TIMEOUTS = {
+    "timeout": under_timeout,
+    "wait_for": lambda call: asyncio.wait_for(call, 3600),
+    "wait": lambda call: asyncio.wait([asyncio.create_task(call)], timeout=3600),
+    "over gather": lambda call: under_timeout(asyncio.gather(call)),
+    "wait_for gather": lambda call: asyncio.wait_for(asyncio.gather(call), 3600),
+    "over a group": lambda call: under_timeout(in_group(in_group(call))),
+    "in a generator": in_generator,
+}
+
+
+@pytest.mark.parametrize("timed", TIMEOUTS.values(), ids=TIMEOUTS)
+@pytest.mark.parametrize("kind", ["step", "wait"])
+async def test_a_timeout_of_asyncios_is_refused_before_it_fires(timed, kind):
+    async def agent(task):
+        await timed(task.step("it", never, task) if kind == "step" else task.wait_for("it"))
+
+    _, last = await ending(agent)
+    assert last["fail"]["kind"] == "misuse"
+    assert "'it' is under a timeout" in last["fail"]["message"]
+
+
+async def test_a_timeout_that_is_set_later_is_refused_at_the_park():
+    async def agent(task):
+        await timed_later(task.wait_for("it"))
+
+    assert "'it' is under a timeout" in (await ending(agent))[1]["fail"]["message"]
+
+
+async def test_a_cancel_that_a_replay_would_not_repeat_is_refused():
+    async def agent(task):
+        branch = asyncio.create_task(task.step("primary", never, task))
+        await asyncio.sleep(0.1)
+        branch.cancel()
+        await asyncio.wait([branch])
+        await task.step("fallback", never, task)
+
+    begun, last = await ending(agent)
+    assert begun == ["primary"]
+    assert "'primary' was canceled by" in last["fail"]["message"]
+
+
+async def test_such_a_cancel_is_refused_after_the_end_of_the_request_too():
+    async def agent(task):
+        asyncio.get_running_loop().call_later(0.1, asyncio.current_task().cancel)
+        with suppress(asyncio.CancelledError):
+            await task.step("primary", asyncio.sleep, 3600)
+
+    post = Post(agent, run=[{"key": ["primary", 0], "attempt": 1}])
+    post.write(more=False)
+    await post.line()
+    assert "'primary' was canceled by" in (await post.line())["fail"]["message"]
+
+
+async def test_a_timeout_over_something_else_is_let_be():
+    async def agent(task):
+        async with asyncio.timeout(3600) as left:  # A variable keeps it within sight.
+            branch = asyncio.create_task(task.wait_for("first"))
+            await asyncio.sleep(0.02)
+        await asyncio.wait_for(asyncio.sleep(0.02), 3600)
+        async with asyncio.timeout(None):
+            await asyncio.gather(branch, task.wait_for("second"))
+        return left
+
+    assert (await ending(agent))[1] == {"idle": [["first", 0], ["second", 0]]}
+
+
+@asynccontextmanager
+async def connection():
+    await asyncio.sleep(0.02)
+    yield
+
+
+async def connect():
+    async with connection():
+        pass
+
+
+async def others_limit():
+    limit = asyncio.Semaphore(0)
+    asyncio.get_running_loop().call_later(0.02, limit.release)
+    async with limit:
+        pass
+
+
+def in_thread():
+    return asyncio.get_running_loop().run_in_executor(None, sum, range(10**6))
+
+
+DETOURS = {
+    "sleep": lambda: asyncio.sleep(0.02),
+    "connection": connect,
+    "timed": lambda: asyncio.wait_for(asyncio.sleep(0.02), 3600),
+    "semaphore": others_limit,
+    "thread": in_thread,
+    "threads": lambda: asyncio.gather(in_thread(), in_thread()),
+    "wait": lambda: asyncio.wait([in_thread()]),
+}
+
+
+@pytest.mark.parametrize("detour", DETOURS.values(), ids=DETOURS)
+async def test_a_task_does_not_park_over_a_branch_that_awaits_something_else(detour):
+    async def agent(task):
+        async def late():
+            await detour()
+            await task.wait_for("late")
+
+        await asyncio.gather(late(), task.wait_for("early"))
+
+    assert (await ending(agent))[1] == {"idle": [["early", 0], ["late", 0]]}
+
+
+async def test_a_branch_that_never_comes_back_is_named(monkeypatch):
+    monkeypatch.setattr(_replay, "_PATIENCE", 0.05)
+
+    async def poll():
+        await asyncio.sleep(3600)
+
+    async def agent(task):
+        await asyncio.gather(poll(), task.wait_for("news"))
+
+    assert "in `poll`, line" in (await ending(agent))[1]["fail"]["message"]
+
+
+async def test_a_task_parks_over_branches_that_await_each_other():
+    async def agent(task):
+        lock, asked = asyncio.Lock(), asyncio.Event()
+
+        async def ask(name):
+            async with lock:
+                await task.ask(name, "?")
+
+        first = asyncio.create_task(ask("first"))
+        joins = [ask("second"), asked.wait(), asyncio.wait([first]), shielded(first)]
+        await asyncio.gather(in_group(*joins), *asyncio.as_completed([first]))
+
+    async def shielded(branch):
+        await asyncio.shield(branch)
+
+    assert (await ending(agent))[1] == {"idle": [["first", 0]]}
+
+
+async def test_what_a_step_leaves_running_is_no_branch():
+    async def agent(task):
+        async def open_pool():
+            pool.append(asyncio.create_task(asyncio.sleep(3600)))
+
+        await task.step("open", open_pool)
+        await task.wait_for("news")
+
+    pool = []
+    post = Post(agent, run=[{"key": ["open", 0], "attempt": 1}])
+    while "value" not in await post.line():
+        pass
+    post.tell(1, saved("open"))
+    assert "begin" in await post.line()
+    assert await post.line() == {"idle": [["news", 0]]}
+    pool[0].cancel()
+
+
+async def test_the_winner_of_a_race_wins_again_after_a_detour():
+    async def agent(task):
+        async def winner():
+            await connect()
+            return await task.step("winner", never, task)
+
+        branches = map(asyncio.create_task, [winner(), task.step("loser", never, task)])
+        [first], _ = await asyncio.wait(list(branches), return_when=asyncio.FIRST_COMPLETED)
+        return first.result()
+
+    journal = [saved("winner", "winner"), saved("loser", "loser")]
+    assert await Post(agent, journal=journal).result() == "winner"
+    assert await Post(agent, journal=journal[:1]).result() == "winner"
