@@ -38,7 +38,8 @@ where
     ) -> Query<'static, DB, DB::Arguments> {
         let id = indexed_id::<DB>();
         let below = after.map(|_| format!("AND (status_at, {id}) < ($5, $6)")).unwrap_or_default();
-        let order = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7");
+        // SQLite compiles a statement again for each value of a limit that is a bare parameter.
+        let order = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7 + 0");
         let ranges = self.index_ranges().map(|range| {
             let columns = task_columns!();
             format!("SELECT * FROM (SELECT {columns} {range} {below} {order}) AS newest")

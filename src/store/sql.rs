@@ -131,6 +131,11 @@ pub fn tasks(rows: &[impl Columns]) -> Result<Vec<TaskRow>> {
     rows.iter().map(Columns::task).collect()
 }
 
+/// Reads a row of one number.
+pub fn count(rows: &[impl Columns]) -> Result<u64> {
+    rows.first().map_or(Ok(0), |row| row.int(0))
+}
+
 /// Sorts rows of `position, seq, body, task_id` into one log for each of `ids`.
 pub fn logs(ids: &[TaskId], rows: Vec<impl Columns>) -> Result<Vec<Vec<Record>>> {
     let mut logs: HashMap<_, _> = ids.iter().map(|id| (id.as_str(), Vec::new())).collect();

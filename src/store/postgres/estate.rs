@@ -9,7 +9,7 @@ use crate::{
     store::{
         Estate, Filter, Purge, Result, Scope, Tally, TaskRow,
         estate::sql::{self, Queries},
-        sql::{Columns, tasks},
+        sql::{count, tasks},
     },
 };
 
@@ -61,6 +61,6 @@ impl Estate for PostgresStore {
 
     async fn erase(&self, ids: &[TaskId], only_spent: bool) -> Result<u64> {
         let query = query("SELECT erase_tasks($1, $2)").bind(id_list(ids)).bind(only_spent);
-        self.writers.fetch_within(AT_LENGTH, query).await?.first().map_or(Ok(0), |row| row.int(0))
+        count(&self.writers.fetch_within(AT_LENGTH, query).await?)
     }
 }

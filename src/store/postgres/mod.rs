@@ -68,7 +68,7 @@ impl PostgresStore {
     }
 
     async fn read_count(&self, query: Query<'_>) -> Result<u64> {
-        self.readers.fetch_within(AT_LENGTH, query).await?.first().map_or(Ok(0), |row| row.int(0))
+        sql::count(&self.readers.fetch_within(AT_LENGTH, query).await?)
     }
 }
 

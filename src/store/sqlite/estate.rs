@@ -1,15 +1,15 @@
 //! What operators ask of SQLite. A trigger in the migration deletes all that hangs on a task.
 
 use async_trait::async_trait;
-use sqlx::{Sqlite, query, sqlite::SqliteRow};
+use sqlx::{Sqlite, query};
 
-use super::{Query, SqliteStore, id_list};
+use super::{SqliteStore, id_list};
 use crate::{
     model::{TaskId, TaskState, TenantId, Timestamp},
     store::{
         Estate, Filter, Purge, Result, Scope, Tally, TaskRow,
         estate::sql::{self, Queries},
-        sql::{Columns, Driver, tasks},
+        sql::{count, tasks},
     },
 };
 
@@ -26,20 +26,14 @@ impl Queries for Sqlite {
     }
 }
 
-impl SqliteStore {
-    async fn survey(&self, query: Query<'_>) -> Result<Vec<SqliteRow>> {
-        query.fetch_all(&self.surveyors).await.db()
-    }
-}
-
 #[async_trait]
 impl Estate for SqliteStore {
     async fn tallies(&self) -> Result<Vec<Tally>> {
-        sql::tallies(&self.survey(query(sql::TALLIES)).await?)
+        sql::tallies(&self.surveyors.read(query(sql::TALLIES)).await?)
     }
 
     async fn erased(&self) -> Result<Vec<(TaskState, u64)>> {
-        sql::erased(&self.survey(query(sql::ERASED)).await?)
+        sql::erased(&self.surveyors.read(query(sql::ERASED)).await?)
     }
 
     async fn browse(
@@ -49,11 +43,11 @@ impl Estate for SqliteStore {
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
-        tasks(&self.survey(Sqlite::browse(scope, filter, after, limit)).await?)
+        tasks(&self.surveyors.read(Sqlite::browse(scope, filter, after, limit)).await?)
     }
 
     async fn count_all(&self, scope: &Scope, filter: &Filter) -> Result<u64> {
-        self.survey(Sqlite::count(scope, filter)).await?.first().map_or(Ok(0), |row| row.int(0))
+        count(&self.surveyors.read(Sqlite::count(scope, filter)).await?)
     }
 
     async fn doomed(
@@ -63,7 +57,7 @@ impl Estate for SqliteStore {
         from: Option<&TaskRow>,
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
-        tasks(&self.survey(Sqlite::doomed(tenant, purge, from, limit)).await?)
+        tasks(&self.surveyors.read(Sqlite::doomed(tenant, purge, from, limit)).await?)
     }
 
     async fn erase(&self, ids: &[TaskId], only_spent: bool) -> Result<u64> {

@@ -2,6 +2,7 @@
 
 mod backup;
 mod commit;
+mod connections;
 mod estate;
 mod open;
 mod outbox;
@@ -12,15 +13,14 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{
-    QueryBuilder, Sqlite, SqliteConnection, SqlitePool, query,
+    QueryBuilder, Sqlite, SqliteConnection, query,
     sqlite::{SqliteArguments, SqliteRow},
 };
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, Notify};
+use tokio::sync::{MappedMutexGuard, Notify};
 
-use self::writer::Writer;
+use self::{connections::Connections, writer::Writer};
 use super::{
-    Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, StoreError, TaskRow, Write,
-    Written,
+    Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, TaskRow, Write, Written,
     list::Listing,
     sql::{self, Columns, Driver, int, task_columns},
 };
@@ -34,34 +34,13 @@ type Query<'q> = sqlx::query::Query<'q, Sqlite, SqliteArguments>;
 #[derive(Debug)]
 pub struct SqliteStore {
     writer: Arc<Writer>,
-    /// Every send looks up a receipt, and a pool would add a trip to each look-up.
-    receipt_reader: Dedicated,
-    readers: SqlitePool,
+    /// Every send looks up a receipt, which must not wait behind a long read.
+    receipt_reader: Connections,
+    readers: Connections,
     /// For operators, whose reads can be slow and must not take the connections of clients.
-    surveyors: SqlitePool,
+    surveyors: Connections,
     path: PathBuf,
     config_woken: Notify,
-}
-
-/// A connection that has one job, until it is closed.
-#[derive(Debug)]
-struct Dedicated(Mutex<Option<SqliteConnection>>);
-
-impl Dedicated {
-    fn new(connection: SqliteConnection) -> Self {
-        Self(Mutex::new(Some(connection)))
-    }
-
-    async fn lock(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
-        MutexGuard::try_map(self.0.lock().await, Option::as_mut)
-            .map_err(|_| StoreError::unavailable("the store is closed"))
-    }
-
-    async fn close(&self) {
-        if let Some(connection) = self.0.lock().await.take() {
-            _ = sqlx::Connection::close(connection).await;
-        }
-    }
 }
 
 impl SqliteStore {
@@ -70,7 +49,7 @@ impl SqliteStore {
     }
 
     async fn read(&self, query: Query<'_>) -> Result<Vec<SqliteRow>> {
-        query.fetch_all(&self.readers).await.db()
+        self.readers.read(query).await
     }
 
     async fn read_task(&self, query: Query<'_>) -> Result<Option<TaskRow>> {
@@ -78,7 +57,7 @@ impl SqliteStore {
     }
 
     async fn read_count(&self, query: Query<'_>) -> Result<u64> {
-        query.fetch_one(&self.readers).await.db()?.int(0)
+        sql::count(&self.read(query).await?)
     }
 
     /// Runs one statement, and returns how many rows it changed.
@@ -134,7 +113,7 @@ impl Store for SqliteStore {
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
         let page = Listing::<Sqlite>::new(owner, filter).page(Some(packed::TASKS), after, limit);
-        packed::tasks(&page.fetch_one(&self.readers).await.db()?)
+        self.read(page).await?.first().map_or(Ok(Vec::new()), packed::tasks)
     }
 
     async fn count(&self, owner: &Owner, filter: &Filter) -> Result<u64> {
@@ -168,8 +147,7 @@ impl Store for SqliteStore {
         let padded = digests.iter().cycle().take(digests.len().next_power_of_two());
         let mut list = sql.separated(",");
         padded.for_each(|digest| _ = list.push_bind(digest.0));
-        let mut db = self.receipt_reader.lock().await?;
-        sql::receipts(digests, &sql.push(")").build().fetch_all(&mut *db).await.db()?)
+        sql::receipts(digests, &self.receipt_reader.read(sql.push(")").build()).await?)
     }
 
     async fn sweep_receipts(&self, first: Digest, last: Digest, now: Timestamp) -> Result<()> {
@@ -209,7 +187,7 @@ impl Store for SqliteStore {
             "UPDATE tasks SET node = ?, due_at = NULL, epoch = epoch + 1 WHERE rowid IN (
                  SELECT rowid FROM tasks
                  WHERE tenant = ? AND agent = ? AND due_at <= ? AND crashes >= ? AND crashes < ?
-                 ORDER BY due_at LIMIT ?
+                 ORDER BY due_at LIMIT ? + 0
              ) RETURNING ",
             task_columns!()
         );

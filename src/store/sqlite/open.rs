@@ -7,14 +7,15 @@ use std::{
     time::Duration,
 };
 
+use futures_util::TryFutureExt;
 use sqlx::{
     ConnectOptions,
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 use tokio::sync::Notify;
 
 use super::{
-    Dedicated, SqliteStore, commit,
+    Connections, SqliteStore, commit,
     writer::{BACKSTOP_PAGES, Writer},
 };
 use crate::store::{Result, StoreError, sql};
@@ -51,28 +52,22 @@ impl SqliteStore {
             .pragma("cache_size", "-4096")
             .pragma("wal_autocheckpoint", BACKSTOP_PAGES.to_string())
             .pragma("journal_size_limit", "67108864");
-        let mut writer = writing.connect().await.map_err(|error| cannot_open(&error))?;
-        sql::migrator(MIGRATIONS)
-            .run_direct(None, &mut writer, false)
-            .await
-            .map_err(sql::migration_failed)?;
-        commit::prepare(&mut writer).await?;
-        let checkpointer = writing.connect().await.map_err(|error| cannot_open(&error))?;
+        let reading = options.read_only(true);
+        let connect =
+            |options, count| Connections::open(options, count).map_err(|error| cannot_open(&error));
+        let writer = connect(&writing, 1).await?;
+        {
+            let db = &mut *writer.lock().await?;
+            let migrator = sql::migrator(MIGRATIONS);
+            migrator.run_direct(None, db, false).await.map_err(sql::migration_failed)?;
+            commit::prepare(db).await?;
+        }
 
-        let options = options.read_only(true);
-        let receipt_reader = options.connect().await.map_err(|error| cannot_open(&error))?;
-        let pool = |connections| {
-            SqlitePoolOptions::new()
-                .max_connections(connections)
-                .acquire_timeout(Duration::from_secs(10))
-                .test_before_acquire(false)
-                .connect_lazy_with(options.clone())
-        };
         Ok(Self {
-            writer: Writer::start([writer, checkpointer], file, lock),
-            receipt_reader: Dedicated::new(receipt_reader),
-            readers: pool(4),
-            surveyors: pool(2),
+            writer: Writer::start([writer, connect(&writing, 1).await?], file, lock),
+            receipt_reader: connect(&reading, 1).await?,
+            readers: connect(&reading, 4).await?,
+            surveyors: connect(&reading, 2).await?,
             path: path.into(),
             config_woken: Notify::new(),
         })

@@ -114,7 +114,7 @@ impl Outbox for SqliteStore {
                                WHERE (tenant, host, due_at) > (+head.tenant, +head.host, ?6)
                                ORDER BY tenant, host, due_at LIMIT 1)
                        FROM heads JOIN push_configs AS head ON head.rowid = heads.row
-                       LIMIT ?3
+                       LIMIT ?3 + 0
                    )
                    SELECT tenant, host, due_at,
                           (SELECT min(due_at) FROM waiting_configs
@@ -122,7 +122,7 @@ impl Outbox for SqliteStore {
                           (SELECT count(*) FROM (
                                SELECT 1 FROM waiting_configs
                                WHERE tenant = head.tenant AND host = head.host AND due_at <= ?5
-                               LIMIT ?4
+                               LIMIT ?4 + 0
                           ))
                    FROM heads CROSS JOIN push_configs AS head ON head.rowid = heads.row";
         let (tenant, host) = sql::bound(after);
@@ -147,7 +147,7 @@ impl Outbox for SqliteStore {
                          SELECT row, row_number() OVER (ORDER BY due_at) AS place FROM (
                              SELECT row, due_at FROM waiting_configs
                              WHERE tenant = wanted.value ->> 0 AND host = wanted.value ->> 1
-                             AND due_at <= ?4 ORDER BY due_at LIMIT ?5
+                             AND due_at <= ?4 ORDER BY due_at LIMIT ?5 + 0
                          )
                      ) WHERE place <= wanted.value ->> 2
                  )

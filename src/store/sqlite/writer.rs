@@ -15,7 +15,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::Dedicated;
+use super::Connections;
 use crate::store::{
     Result, StoreError,
     sql::{Columns, Driver},
@@ -30,8 +30,8 @@ const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct Writer {
-    connection: Dedicated,
-    checkpointer: Dedicated,
+    connection: Connections,
+    checkpointer: Connections,
     used: watch::Sender<()>,
     /// Closing a handle on the database drops all this process's locks on it. So this one is closed
     /// after the connections, and before `lock` lets anyone else in.
@@ -41,14 +41,14 @@ pub struct Writer {
 
 impl Writer {
     pub fn start(
-        [connection, checkpointer]: [SqliteConnection; 2],
+        [connection, checkpointer]: [Connections; 2],
         file: File,
         lock: File,
     ) -> Arc<Self> {
         let (used, uses) = watch::channel(());
         let writer = Arc::new(Self {
-            connection: Dedicated::new(connection),
-            checkpointer: Dedicated::new(checkpointer),
+            connection,
+            checkpointer,
             used,
             file: Mutex::new(Some(file.into())),
             lock,
