@@ -32,7 +32,7 @@ pub(super) fn note_ending(ending: &Ending) {
             note_failure(error);
             match error.kind() {
                 ErrorKind::Internal => {
-                    tracing::error!("the agent failed");
+                    tracing::error!("the agent failed: its timeline, or `agent=debug`, says why");
                     return log_cause(error);
                 }
                 ErrorKind::Misuse => {
@@ -54,12 +54,12 @@ pub(super) fn note_failure(error: &Error) {
     Scope::current().fell_short(outcome_of(error.kind()), error.kind() != ErrorKind::Rejected);
 }
 
-/// Logs an error's text. The agent's code wrote it, and it may quote anything, so it has a target
-/// of its own that is not under `taskhold`.
+/// Logs an error's text. The agent's code wrote it, and it may quote a message, so it has to be
+/// asked for, under a target that is not ours.
 pub(super) fn log_cause(error: &Error) {
     let text = error.to_string();
     let cause = &text[..text.floor_char_boundary(CAUSE_BYTES)];
-    tracing::error!(target: "agent", cause, "the agent's error");
+    tracing::debug!(target: "agent", cause, "the agent's error");
 }
 
 /// Reports one attempt at a step when it is dropped, which is early if the step is interrupted.

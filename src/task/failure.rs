@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 /// Why a step or an agent did not succeed.
 ///
-/// Any other error converts into this one with `?`. Its text then goes to the server's log and not
-/// to the client, since it may hold a query or a secret. To tell the client why, use
-/// [`Error::fail`] or [`Error::reject`].
+/// Any other error converts into this one with `?`. Its text may hold a query or a secret, so the
+/// client is not shown it. An operator finds it in the task's timeline, or in the log of the target
+/// `agent` at the `debug` level. To tell the client why, use [`Error::fail`] or [`Error::reject`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,

@@ -66,11 +66,12 @@ impl Logging {
 
 fn lines(format: Format, default: &str) -> Result<impl Layer<tracing_subscriber::Registry>> {
     let wanted = first_set([FILTER]).map_or(default.into(), |(_, filter)| filter);
+    // A misspelt level reads as a target, and alone would silence all others, so the default stays.
     // rmcp logs URLs and what tools are told, so it has to be asked for by name. Our spans stay on
     // at every level, since a line gets its tenant and its task from them.
-    let filter = EnvFilter::builder().parse(format!("rmcp=off,{wanted},{SPANS}=info"));
+    let filter = EnvFilter::builder().parse(format!("{default},rmcp=off,{wanted},{SPANS}=info"));
     let filter = filter.map_err(|error| {
-        Failure::input(format!("{FILTER} is not a filter such as `info,taskhold=debug`: {error}"))
+        Failure::input(format!("{FILTER} is not a filter such as `taskhold=debug`: {error}"))
     })?;
     Ok(Lines { format, colors: io::stderr().is_terminal() }.with_filter(filter))
 }

@@ -42,7 +42,7 @@ async fn a_panic_is_json_that_names_its_tenant_task_and_trace_at_any_level() {
 
     let lines = objects(&log(&database));
     let messages: Vec<_> = lines.iter().map(|line| &line["message"]).collect();
-    assert_eq!(messages, ["a panic", "the agent failed", "the agent's error"]);
+    assert_eq!(messages, ["a panic", "the agent failed: its timeline, or `agent=debug`, says why"]);
     for line in &lines {
         let fields = ["level", "tenant", "task", "trace_id"].map(|name| &line[name]);
         assert_eq!(fields, ["ERROR", "default", &*task.id, TRACE]);
@@ -116,25 +116,34 @@ async fn no_content_and_no_secret_is_logged_at_the_finest_level() {
 }
 
 #[tokio::test]
-async fn an_agents_own_error_is_logged_escaped_and_under_a_target_that_is_not_ours() {
+async fn an_agents_own_error_is_logged_escaped_and_only_on_request() {
     async fn agent(task: TaskContext) -> Result<()> {
         task.step("parse", |_| async { Err(task.message().text().into()) }).await
     }
 
-    if env::var_os("TEST_LOGS").is_some() {
+    if let Ok(filter) = env::var("TEST_LOGS") {
         let file = fs::File::create("log").unwrap();
-        tracing_subscriber::fmt().with_env_filter("taskhold=trace,agent").with_writer(file).init();
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(file).init();
     }
     let host = Host::new(Server::builder().agent(agent)).await;
-    let server = Process::spawn(host.command().env("TEST_LOGS", "1")).await;
-    server.client().send(&format!("{CANARY}\n\u{7}{CANARY}")).await;
-    server.kill().await;
+    for (filter, quotes) in [("info,taskhold=trace", 0), ("info,agent=debug", 1)] {
+        let server = Process::spawn(host.command().env("TEST_LOGS", filter)).await;
+        server.client().send(&format!("{CANARY}\n\u{7}{CANARY}")).await;
+        server.kill().await;
 
-    let log = log(&host.database);
-    let quoting: Vec<_> = log.lines().filter(|line| line.contains(CANARY)).collect();
-    let [line] = quoting[..] else { panic!("{log}") };
-    assert!(!line.contains("taskhold") && !line.contains('\u{7}'), "{line}");
-    assert!(log.contains("the agent failed"), "{log}");
+        let log = log(&host.database);
+        assert_eq!(log.lines().filter(|line| line.contains(CANARY)).count(), quotes, "{log}");
+        assert!(log.contains("the agent failed") && !log.contains('\u{7}'), "{log}");
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_level_silences_nothing() {
+    let database = Database::new().await;
+    let server = Process::spawn(&mut logging(&database, "debgu")).await;
+    server.client().send("panic").await;
+    stop(server).await;
+    assert!(log(&database).contains("the agent failed"));
 }
 
 #[tokio::test]
