@@ -28,6 +28,7 @@ enum Kind {
     Running,
     Queued,
     AgentMissing,
+    HeldUp,
     CleaningUp,
     Finished,
 }
@@ -54,6 +55,9 @@ impl Activity {
             }
             state if state.is_terminal() => (Kind::Finished, ending(state, machine)),
             _ if is_due => (Kind::Queued, "Queued, until a node has room to run it.".into()),
+            _ if is_running && machine.journal.hidden_status.is_some() => {
+                (Kind::HeldUp, status_text(machine))
+            }
             _ if is_running => (Kind::Running, running(machine)),
             _ => waiting(machine),
         };
@@ -73,8 +77,12 @@ fn ending(state: TaskState, machine: &Machine) -> String {
         TaskState::Rejected => "Rejected",
         _ => "Failed",
     };
-    let reason = machine.view.status.message.as_ref().map(|message| message.text());
-    format!("{word}: {}", excerpt(&reason.unwrap_or_default(), 300))
+    format!("{word}: {}", status_text(machine))
+}
+
+fn status_text(machine: &Machine) -> String {
+    let text = machine.view.status.message.as_ref().map(|message| message.text());
+    excerpt(&text.unwrap_or_default(), 300)
 }
 
 fn running(machine: &Machine) -> String {

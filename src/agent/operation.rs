@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     model::limits,
-    task::{Command, Ending, Json, Key, Outcome},
+    task::{Command, Ending, Json, Key, Outcome, quoted},
 };
 
 /// The place in line of the first new operation: behind every outcome.
@@ -75,13 +75,14 @@ impl<'run> Operation<'run> {
     pub fn enter(run: &'run Run, name: &str, kind: Kind) -> Result<Self> {
         if let Some(outer) = step::current() {
             return Err(Error::misuse(format!(
-                "{name:?} was called inside the step {}. Steps, questions and waits do not nest.",
+                "{} was called inside the step {}. Steps, questions and waits do not nest.",
+                quoted(name),
                 outer.key
             )));
         }
         limits::check_id("name", name).map_err(|_| {
             Error::misuse(format!(
-                "A step or a wait needs a name of 1 to {} bytes.",
+                "A step or a wait needs a name of 1 to {} bytes, with no NUL.",
                 limits::ID_BYTES
             ))
         })?;
@@ -90,12 +91,14 @@ impl<'run> Operation<'run> {
         state.check_running()?;
         if kind == Kind::Step && !state.active_step_names.insert(name.clone()) {
             return Err(Error::misuse(format!(
-                "Two steps named {name:?} are running at once. Give each its own name."
+                "Two steps named {} are running at once. Give each its own name.",
+                quoted(&name)
             )));
         }
         if kind == Kind::Question && state.active.values().any(|op| op.kind == Kind::Question) {
             return Err(Error::misuse(format!(
-                "{name:?} was asked while another question is open."
+                "{} was asked while another question is open.",
+                quoted(&name)
             )));
         }
         let occurrences = state.occurrences.entry(name.clone()).or_default();

@@ -12,7 +12,7 @@ use super::{
     step,
 };
 use crate::{
-    model::{Message, Metadata},
+    model::Message,
     task::{self, Command, Json, Key},
 };
 
@@ -70,16 +70,21 @@ impl TaskContext {
         StayAwake(&self.run)
     }
 
-    /// Sets or clears the status message, to tell of something that a replay would not meet again.
-    /// Unlike [`status`](Self::status) it is not counted, so each call is sent.
+    /// Sets the status message, to tell of something that a replay would not meet again. Unlike
+    /// [`status`](Self::status) it is not counted, so each call is sent.
+    ///
+    /// `None` puts back the status from before the remark, unless there has been another since.
     pub fn remark(&self, message: Option<Message>) -> Result<()> {
         message.as_ref().map_or(Ok(()), Message::validate).map_err(invalid)?;
-        let step = Some(Key("taskhold.remark".into(), 0));
-        let report = Command::Report { message, metadata: Metadata::new(), step };
         let state = &mut *self.run.lock();
         state.check_running()?;
-        self.run.send(state, report, 0);
+        self.run.send(state, Command::Remark(message), 0);
         Ok(())
+    }
+
+    /// Whether the status was an earlier run's [`remark`](Self::remark) when this run began.
+    pub fn inherits_remark(&self) -> bool {
+        self.run.lock().journal.hidden_status.is_some()
     }
 }
 

@@ -36,6 +36,8 @@ pub enum Command {
         metadata: Metadata,
         step: Option<Key>,
     },
+    /// Puts a message in front of the status, or takes it away again.
+    Remark(Option<Message>),
     /// Records that an attempt at a step started at `at`.
     Announce {
         key: Key,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{
     Answer, Command, Ending, Entry, Failure, FailureKind, Json, Key, Machine, Need, Outcome, Wait,
-    WaitKind,
+    WaitKind, machine::REMARK,
 };
-use crate::model::{Chunk, Error, Message, Role, TaskState, TaskStatus, Timestamp};
+use crate::model::{Chunk, Error, Message, Metadata, Role, TaskState, TaskStatus, Timestamp};
 
 impl Machine {
     /// The entries that `command` adds to the log. Only a command from outside can be refused.
@@ -25,6 +25,7 @@ impl Machine {
                 let status = self.status(TaskState::Working, message, now);
                 vec![Entry::Reported { status, metadata, step }]
             }
+            Command::Remark(message) => self.remark(message, now).into_iter().collect(),
             Command::Announce { key, attempt, at } => vec![Entry::Started { key, attempt, at }],
             Command::Begin(key) => vec![Entry::Began(key)],
             Command::Retry { key, error } => {
@@ -114,6 +115,18 @@ impl Machine {
         // Some clients drop an append to an artifact that they have not seen.
         chunk.append &= self.view.artifacts.contains_key(id);
         Entry::Wrote { chunk, step }
+    }
+
+    fn remark(&self, message: Option<Message>, now: Timestamp) -> Option<Entry> {
+        let (step, message) = match message {
+            Some(remark) => {
+                let message_id = format!("{REMARK}.{}", remark.message_id).into();
+                (REMARK, Some(Message { message_id, ..remark }))
+            }
+            None => ("taskhold.retraction", self.journal.hidden_status.clone()?.message),
+        };
+        let status = self.status(TaskState::Working, message, now);
+        Some(Entry::Reported { status, metadata: Metadata::new(), step: Some(Key(step.into(), 0)) })
     }
 
     fn wait(&self, key: Key, wait: Wait, now: Timestamp) -> Vec<Entry> {

@@ -183,8 +183,13 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.0)
+        write!(f, "{}", quoted(self.name()))
     }
+}
+
+/// Quotes a name as JSON does. `Debug` would escape the vowel signs of Hindi or Thai.
+pub fn quoted(name: &str) -> impl fmt::Display {
+    serde_json::Value::from(name)
 }
 
 /// Something that a task waits for, perhaps only until a deadline.

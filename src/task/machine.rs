@@ -6,7 +6,13 @@ use std::{
 };
 
 use super::{Entry, Json, Key, Origin, Outcome, Outputs, View, Wait};
-use crate::model::{Artifact, ArtifactId, Chunk, ContextId, TaskId, TaskState, Timestamp};
+use crate::model::{
+    Artifact, ArtifactId, Chunk, ContextId, TaskId, TaskState, TaskStatus, Timestamp,
+};
+
+/// The step that a [remark](super::Command::Remark) is logged under, so that it is not counted.
+/// Its message's id starts with this too.
+pub(super) const REMARK: &str = "taskhold.remark";
 
 /// Everything that is known about a task: the fold of its whole log.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +43,8 @@ pub struct Journal {
     /// The failed attempts of unfinished steps.
     pub attempts: HashMap<Key, u32>,
     pub outputs: Outputs,
+    /// While the status is a remark, the status that it hides.
+    pub hidden_status: Option<TaskStatus>,
 }
 
 /// What a task needs from the runtime.
@@ -114,6 +122,13 @@ impl Machine {
     /// Folds in any entry after the first.
     pub fn apply(&mut self, entry: Entry) {
         match &entry {
+            Entry::Reported { step: Some(step), .. } if step.name() == REMARK => {
+                self.journal.hidden_status.get_or_insert_with(|| self.view.status.clone());
+            }
+            Entry::Reported { .. } | Entry::Moved(_) => self.journal.hidden_status = None,
+            _ => {}
+        }
+        match &entry {
             Entry::Created(_) | Entry::GaveUp(_) => {}
             Entry::Moved(status) => {
                 self.moved_at = self.view.seq + 1;
@@ -179,7 +194,7 @@ impl Machine {
     }
 
     fn note_outcome(&mut self, key: &Key, outcome: &Outcome) {
-        let Journal { outcomes, begun, attempts, outputs } = &mut self.journal;
+        let Journal { outcomes, begun, attempts, outputs, .. } = &mut self.journal;
         outcomes.insert(key.clone(), (outcomes.len(), outcome.clone()));
         begun.remove(key);
         attempts.remove(key);

@@ -29,7 +29,9 @@ mod timeline;
 mod view;
 
 pub use command::{Command, Ending};
-pub use entry::{Answer, Entry, Json, Key, Lineage, Origin, Outcome, Request, Wait, WaitKind};
+pub use entry::{
+    Answer, Entry, Json, Key, Lineage, Origin, Outcome, Request, Wait, WaitKind, quoted,
+};
 pub use failure::{Error as Failure, ErrorKind as FailureKind};
 pub use log::{Draft, Witness, decode};
 pub use machine::{Journal, Machine, Need};

@@ -73,7 +73,8 @@ fn any_command(rng: &mut Rng, machine: &Machine, now: Timestamp) -> Command {
                 Err(_) => Command::Tick,
             }
         }
-        56..62 => Command::Report {
+        56..58 => Command::Remark(rng.bool().then(|| "waiting".into())),
+        58..62 => Command::Report {
             message: Some("busy".into()),
             metadata: any_chunk(rng).artifact.metadata,
             step: rng.bool().then(|| any_key(rng)),
@@ -181,4 +182,9 @@ fn a_message_answers_only_a_question_that_was_asked_before_it_arrived() {
     };
     assert!(decide(while_working).is_err());
     assert!(decide(machine.view.seq).is_ok());
+}
+
+#[test]
+fn a_name_in_any_script_is_shown_as_it_was_written() {
+    assert_eq!(Key("खोजें \"ค้นหา\"\n".into(), 0).to_string(), r#""खोजें \"ค้นหา\"\n""#);
 }

@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Entry, Origin, Outcome};
+use super::{Entry, Origin, Outcome, machine::REMARK};
 use crate::model::{
     Artifact, ArtifactId, ArtifactUpdate, Chunk, ContextId, Message, Metadata, StatusUpdate,
     StreamResponse, Task, TaskId, TaskState, TaskStatus,
@@ -120,7 +120,11 @@ impl View {
             // A task that a timer woke beside its open question parks on that question again.
             let asked_before = status.state.is_interrupted()
                 && self.history.iter().rev().any(|earlier| earlier == message);
-            if !asked_before {
+            // The message that remarks had hidden is in the history already.
+            let is_remark = |it: &&Message| it.message_id.starts_with(REMARK);
+            let is_back = self.status.message.iter().any(|it| is_remark(&it))
+                && self.history.iter().rfind(|it| !is_remark(it)) == Some(message);
+            if !asked_before && !is_back {
                 self.history.push(message.clone());
             }
         }

@@ -1,5 +1,6 @@
 """Workers and servers are killed, stopped and replaced, and tasks go on."""
 
+import json
 import os
 import signal
 import subprocess
@@ -110,6 +111,25 @@ def test_a_task_says_once_that_it_waits_for_a_worker_that_is_down(node, worker):
     worker.open_gate(task)
     [said] = task.settled("COMPLETED").said()
     assert said.startswith(WAITING)
+
+
+@pytest.mark.parametrize("restarts", [False, True], ids=["same server", "restarted server"])
+def test_the_agents_status_is_back_when_its_worker_is(node, worker, restarts):
+    task = node.send("interlude")
+    worker.wait_for_note(task, "first")
+    worker.kill()
+    node.http("POST", f"/admin/tasks/{task.id}/signal", {"name": "news", "payload": 1})
+    until(lambda: task.status().startswith(WAITING))
+    activity = json.loads(node.http("GET", f"/admin/tasks/{task.id}"))["activity"]
+    assert activity == {"kind": "heldUp", "text": task.status()}
+    if restarts:
+        node.kill()
+    worker.start()
+    if restarts:
+        node.start()
+    worker.wait_for_note(task, "work")
+    until(lambda: task.status() == "Working on it")
+    assert task.said().count("Working on it") == 1
 
 
 def test_waiting_for_the_worker_hides_no_later_status(node, worker):

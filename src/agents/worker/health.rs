@@ -49,6 +49,8 @@ pub struct Health<'task> {
     is_failing: bool,
     /// What the caller has been told in that time.
     said: Vec<String>,
+    /// Whether the status may still say so, from this run or from one before a restart.
+    has_remark: bool,
 }
 
 impl<'task> Health<'task> {
@@ -62,6 +64,7 @@ impl<'task> Health<'task> {
             losses: 0,
             is_failing: false,
             said: Vec::new(),
+            has_remark: task.inherits_remark(),
         }
     }
 
@@ -75,7 +78,8 @@ impl<'task> Health<'task> {
     /// The worker has taken an attempt, so the task is no longer waiting for it.
     pub fn note_accepted(&mut self) {
         self.is_failing = false;
-        if !std::mem::take(&mut self.said).is_empty() {
+        self.said.clear();
+        if std::mem::take(&mut self.has_remark) {
             _ = self.task.remark(None);
         }
     }
@@ -118,6 +122,7 @@ impl<'task> Health<'task> {
             tracing::warn!("{text}");
             self.task.remark(Some(text.as_str().into()))?;
             self.said.push(text);
+            self.has_remark = true;
         }
         Ok(())
     }

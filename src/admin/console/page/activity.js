@@ -19,6 +19,7 @@ const LOOKS = {
   signal: { tone: "waiting", icon: "signal" },
   timer: { tone: "busy", icon: "clock" },
   agentMissing: { tone: "bad", icon: "alert" },
+  heldUp: { tone: "bad", icon: "alert" },
   cleaningUp: { tone: "neutral", icon: "stop" },
 };
 
@@ -77,7 +78,7 @@ export function activityPanel(refresh) {
  * What the sentence leaves out: the agent's own words, and events that are not getting through.
  * @param {Detail} detail
  */
-function asides({ state, statusAt, statusText, webhooks }) {
+function asides({ activity, state, statusAt, statusText, webhooks }) {
   const isSaid = state === "TASK_STATE_WORKING" || state === "TASK_STATE_COMPLETED";
   const troubled = webhooks.filter(isInTrouble).length;
   return h(
@@ -85,7 +86,7 @@ function asides({ state, statusAt, statusText, webhooks }) {
     {},
     "Status changed ",
     when(statusAt),
-    isSaid && statusText && `: ${statusText}`,
+    isSaid && activity.kind !== "heldUp" && statusText && `: ${statusText}`,
     troubled > 0 && [" · ", h("span.alarm", {}, `${plural(troubled, "webhook")} failing`)],
   );
 }

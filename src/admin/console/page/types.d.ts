@@ -80,6 +80,7 @@ type ActivityKind =
   | "signal"
   | "timer"
   | "agentMissing"
+  | "heldUp"
   | "cleaningUp"
   | "finished";
 
