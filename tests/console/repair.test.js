@@ -42,7 +42,12 @@ test("a failed task is retried, and then signaled", async ({ page, ui, travel })
 test.describe(() => {
   test.use({ config: 'push.allow = ["127.0.0.1"]' });
 
-  test("the overview leads to the tasks whose webhooks fail", async ({ page, ui, server, receiver }) => {
+  test("the overview leads to the tasks whose webhooks fail", async ({
+    page,
+    ui,
+    server,
+    receiver,
+  }) => {
     receiver.status = 500;
     await server.send("no webhook");
     await server.send("unheard", { webhook: receiver.url });

@@ -23,6 +23,14 @@ test("markup in a message, an artifact and a step's name is text", async ({ page
   }
 });
 
+test("unseen characters neither reverse a name nor blank a link", async ({ ui, server }) => {
+  const { id } = await server.send([{ text: "\u200b" }, { raw: "", filename: "a\u202efdp.exe" }]);
+  await ui.open(server, "/tasks");
+  await expect(ui.link("A message with no text")).toBeVisible();
+  await ui.open(server, `/tasks/${id}`);
+  await expect(ui.region("Artifacts")).toContainText(String.raw`a\u202efdp.exe`);
+});
+
 test("a URL is a link only if it is http, and is never fetched", async ({
   page,
   ui,

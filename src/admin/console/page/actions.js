@@ -37,11 +37,12 @@ function retry(id) {
     title: "Retry this task?",
     text:
       "A new task starts from this one’s answers and successful steps. " +
-      "The steps that failed run again, with the same idempotency keys.",
+      "The steps that failed run again, with the same idempotency keys. " +
+      "If it has been retried already, that retry opens instead.",
     verb: "Retry the task",
     async work() {
       const { task } = await api.retry(id);
-      toast("Retried as a new task");
+      toast("This is the retry");
       go(taskLink(task.id));
     },
   });
@@ -85,7 +86,9 @@ function signal({ id, timeline }, refresh) {
     ],
     verb: "Send the signal",
     async work(value) {
-      await api.signal(id, { name: value("name"), payload: payload(value("payload")) });
+      // The box drops the line breaks of a name that it is given.
+      const name = awaited.find((it) => it.replace(/[\r\n]/g, "") === value("name"));
+      await api.signal(id, { name: name ?? value("name"), payload: payload(value("payload")) });
       toast("Sent the signal");
       refresh();
     },

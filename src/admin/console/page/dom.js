@@ -81,13 +81,20 @@ function updateChildren(parent, view) {
  */
 function flatten(view, path) {
   if (!view) return [];
-  if (typeof view === "string") return [{ key: path, child: view }];
+  if (typeof view === "string") return [{ key: path, child: defused(view) }];
   if ("tag" in view) return [{ key: `${path} ${view.tag}`, child: view }];
   return Array.from(view).flatMap((item, index) => {
     const key = item && typeof item === "object" && "tag" in item ? item.props.key : undefined;
     return flatten(item, key === undefined ? `${path}/${index}` : `${path}#${key}`);
   });
 }
+
+/**
+ * Shows by number the characters that would reorder the text after them, ours included.
+ * @param {string} text
+ */
+const defused = (text) =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (it) => `\\u${it.charCodeAt(0).toString(16)}`);
 
 /**
  * @param {Tag | string} child

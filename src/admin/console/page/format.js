@@ -82,3 +82,7 @@ export const dateAndTime = (time) => calendar.format(new Date(time));
  * @param {string} id
  */
 export const shortId = (id) => `…${id.slice(-8)}`;
+
+/** @param {string} preview the start of a task's first message */
+export const titleOf = (preview) =>
+  /[^\s\p{Cf}]/u.test(preview) ? preview.trim() : "A message with no text";

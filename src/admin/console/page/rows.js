@@ -2,7 +2,7 @@
 // list stands still while the reader is using it.
 
 import { h } from "./dom.js";
-import { shortId } from "./format.js";
+import { shortId, titleOf } from "./format.js";
 import { go, taskLink } from "./router.js";
 
 const POINTING_MS = 3000;
@@ -29,7 +29,7 @@ export const rowProps = ({ id }) => ({
  * @param {Summary} task
  */
 export const taskTitle = ({ id, preview, statusText }) => [
-  h("a.title.clip", { href: taskLink(id) }, preview.trim() || "A message with no text"),
+  h("a.title.clip", { href: taskLink(id) }, titleOf(preview)),
   h("div.clip.muted.small", {}, h("code", {}, shortId(id)), statusText && ` · ${statusText}`),
 ];
 

@@ -5,7 +5,7 @@ import { activityPanel } from "./activity.js";
 import { ApiError, taskReader } from "./api.js";
 import { artifactsView, conversationView } from "./content.js";
 import { h } from "./dom.js";
-import { bytes, count, duration, SECOND, shortId } from "./format.js";
+import { bytes, count, duration, SECOND, shortId, titleOf } from "./format.js";
 import { icon } from "./icons.js";
 import { dataView } from "./parts.js";
 import { poll } from "./poll.js";
@@ -42,7 +42,8 @@ export function taskPage(id, signal) {
     if (!(polled.error instanceof ApiError && polled.error.status === 404)) {
       return loaded(polled, content);
     }
-    const advice = ["No task has the id ", h("code", {}, id), ". It may have been erased."];
+    const causes = ". It may have been erased, or this may not be the whole id.";
+    const advice = ["No task has the id ", h("code", {}, id), causes];
     const all = h("a.button", { href: listLink() }, "Show all tasks");
     return empty("search", "No such task", advice, all);
   }
@@ -82,12 +83,7 @@ function heading(detail, refresh) {
         // Pages that are served over plain HTTP have no clipboard.
         isSecureContext && iconButton("copy", "Copy the id", copy),
       ),
-      h(
-        "div.row",
-        {},
-        h("h1.clip", { title: preview }, preview.trim() || "A message with no text"),
-        badge(state),
-      ),
+      h("div.row", {}, h("h1.clip", { title: preview }, titleOf(preview)), badge(state)),
     ),
     actionsView(detail, refresh),
   );
