@@ -51,6 +51,9 @@ impl Worker {
         dialect: Dialect,
     ) -> Result<Checked, Error> {
         limits::check_id("id", &id)?;
+        if matches!(&*id, "." | "..") {
+            return Err(Error::invalid("id", "cannot be part of a URL's path"));
+        }
         let target = Target::of(&config)?;
         if !self.policy.may_permit(&target.url) {
             let problem = "leads to a private or special address, which this server does not allow";

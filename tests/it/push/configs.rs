@@ -85,6 +85,7 @@ async fn a_bad_config_is_refused_unquoted_and_starts_no_task() {
         ("url", json!({ "url": format!("{url}\r\nsecret") })),
         ("url", json!({ "url": format!("{url}/{}", "secret".repeat(2000)) })),
         ("id", json!({ "url": url, "id": "secret".repeat(50) })),
+        ("id", json!({ "url": url, "id": ".." })),
         ("token", json!({ "url": url, "token": "secret\n" })),
         ("credentials", json!({ "url": url, "authentication": bearer("secret\r\nX: y") })),
         ("scheme", json!({ "url": url, "authentication": { "scheme": "a secret" } })),
