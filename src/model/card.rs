@@ -186,6 +186,7 @@ impl Skill {
 /// A way to authenticate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all_fields = "camelCase")]
+#[non_exhaustive]
 pub enum SecurityScheme {
     /// A key in a header, a query parameter or a cookie.
     #[serde(rename = "apiKeySecurityScheme")]

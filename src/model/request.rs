@@ -18,6 +18,7 @@ pub struct Owner {
 
 /// The generation of the protocol that a request was made in. The numbers are what stores keep.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Dialect {
     /// A2A 1.0.
     #[default]

@@ -3,6 +3,7 @@
 //! A store holds one small [`TaskRow`] and one append-only log for each task. It never looks inside
 //! a log's records, so plugging in another database takes no knowledge of the protocol: implement
 //! [`Store`], its [`Outbox`] and its [`Estate`], and run the [`conformance`] suite against them.
+//! A new feature may add a method to these traits. The changelog then says what it has to do.
 
 mod batch;
 pub mod conformance;
