@@ -84,7 +84,9 @@ impl Guard {
             {
                 Ok((tenant, owner.clone()))
             }
-            (None, _) if named.is_some() || self.authenticators.is_empty() => Err(no_such_tenant()),
+            (None, _) if named.is_some() || self.authenticators.is_empty() => {
+                Err(Error::no_such_path())
+            }
             (_, Ok(_)) => Err(unauthenticated("The credential is not valid for this tenant")),
             (_, Err(refusal)) => Err(refusal.clone()),
         }
@@ -92,7 +94,7 @@ impl Guard {
 
     /// The tenant whose public card a request asks for.
     pub async fn visit(&self, head: &Parts, named: Option<&str>) -> Result<Arc<Tenant>, Error> {
-        let tenant = self.find(named).await?.ok_or_else(no_such_tenant)?;
+        let tenant = self.find(named).await?.ok_or_else(Error::no_such_path)?;
         if tenant.is_open() {
             self.site.check(head)?;
         }
@@ -151,8 +153,4 @@ impl Guard {
 
 fn unauthenticated(why: &str) -> Error {
     Error::Unauthenticated(why.into())
-}
-
-fn no_such_tenant() -> Error {
-    Error::MethodNotFound("There is no such path or tenant".into())
 }

@@ -104,6 +104,11 @@ impl Error {
         Self::InvalidParams { field: field.into(), problem: problem.into() }
     }
 
+    /// One answer for both, so that it does not tell which tenants exist.
+    pub(crate) fn no_such_path() -> Self {
+        Self::MethodNotFound("There is no such path or tenant".into())
+    }
+
     /// Prefixes the path of an invalid field with its parent.
     pub(crate) fn within(self, parent: &str) -> Self {
         match self {

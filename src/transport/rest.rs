@@ -151,7 +151,7 @@ fn from_query<T: DeserializeOwned>(
 }
 
 pub async fn serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Response, Error> {
-    let resource = Resource::at(path).ok_or_else(no_such_path)?;
+    let resource = Resource::at(path).ok_or_else(Error::no_such_path)?;
     resource.serve(exchange, body, |body| resource.operation(exchange, body)).await
 }
 
@@ -174,10 +174,6 @@ pub async fn execute(
         (parse(body)?, convert(Value::from(exchange.query()))?);
     let route = format!("{} {}", exchange.head.method, exchange.head.uri.path());
     exchange.execute(&route, dialect, in_body.tenant().or(in_query.tenant()), operation).await
-}
-
-pub fn no_such_path() -> Error {
-    Error::MethodNotFound("There is no such path or tenant".into())
 }
 
 pub fn refuse(exchange: Exchange<'_>, error: &Error) -> Response {

@@ -11,7 +11,7 @@ use crate::{
     transport::{
         Exchange,
         json::{convert, parse},
-        rest::{self, Resource},
+        rest::Resource,
     },
 };
 
@@ -29,7 +29,7 @@ pub async fn serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<
         ["tasks", task, "pushNotificationConfigs"] => Resource::PushConfigs(task),
         ["tasks", task, "pushNotificationConfigs", id] => Resource::PushConfig(task, id),
         ["extended-agent-card"] => Resource::ExtendedCard,
-        _ => return Err(rest::no_such_path()),
+        _ => return Err(Error::no_such_path()),
     };
     resource.serve(exchange, body, |body| operation(exchange, resource, body)).await
 }

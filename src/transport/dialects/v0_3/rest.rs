@@ -58,8 +58,8 @@ pub async fn serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Respons
 async fn try_serve(exchange: Exchange<'_>, path: &[&str], body: Body) -> Result<Response, Error> {
     let resource = match path {
         ["card"] => Resource::ExtendedCard,
-        ["extendedAgentCard"] => return Err(rest::no_such_path()),
-        _ => Resource::at(path).ok_or_else(rest::no_such_path)?,
+        ["extendedAgentCard"] => return Err(Error::no_such_path()),
+        _ => Resource::at(path).ok_or_else(Error::no_such_path)?,
     };
     if let Some(refusal) = resource.refuse_method(exchange, error_body) {
         return Ok(refusal);
