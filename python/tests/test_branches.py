@@ -36,6 +36,10 @@ async def in_generator(call):
         pass
 
 
+async def in_turn(*calls, timeout=None):
+    return [await it for it in asyncio.as_completed(calls, timeout=timeout)]
+
+
 async def timed_later(call):
     branch = asyncio.create_task(call)
     await asyncio.sleep(0.02)
@@ -50,6 +54,7 @@ TIMEOUTS = {
     "wait_for gather": lambda call: asyncio.wait_for(asyncio.gather(call), 3600),
     "over a group": lambda call: under_timeout(in_group(in_group(call))),
     "in a generator": in_generator,
+    "as_completed": lambda call: in_turn(call, timeout=3600),
 }
 
 
@@ -103,7 +108,7 @@ async def test_a_timeout_over_something_else_is_let_be():
             await asyncio.sleep(0.02)
         await asyncio.wait_for(asyncio.sleep(0.02), 3600)
         async with asyncio.timeout(None):
-            await asyncio.gather(branch, task.wait_for("second"))
+            await asyncio.gather(branch, in_turn(task.wait_for("second")))
         return left
 
     assert (await ending(agent))[1] == {"idle": [["first", 0], ["second", 0]]}

@@ -146,15 +146,27 @@ class _Stack:
     def has_timeout(self, child: Branch | None) -> bool:
         if self._calls and self._local("timeout") is not None and child in self.futures():
             return True
-        # `repr` alone tells a timeout that has been left from one that is still open.
-        timeouts = (it for it in self.held() if isinstance(it, asyncio.Timeout))
-        return any(it.when() is not None and "[active]" in repr(it) for it in timeouts)
+        return any(map(_is_ticking, self.held()))
 
     def _is_in(self, function: str) -> bool:
         return self.function == function and _package(self._calls[-1][1]) == "asyncio"
 
     def _local(self, name: str) -> Any:
         return self._calls[-1][1].f_locals.get(name)
+
+
+def _is_ticking(it: object) -> bool:
+    """Whether this is an open `timeout`, or an `as_completed` that has one."""
+    if isinstance(it, asyncio.Timeout):
+        # `repr` alone tells a timeout that has been left from one that is still open.
+        return it.when() is not None and "[active]" in repr(it)
+    if type(it).__name__ == "_AsCompletedIterator":  # From Python 3.13.
+        timer = vars(it)["_timeout_handle"]
+    elif isinstance(it, GeneratorType) and it.gi_frame and _package(it.gi_frame) == "asyncio":
+        timer = it.gi_frame.f_locals.get("timeout_handle")
+    else:
+        return False
+    return timer is not None and not timer.cancelled()
 
 
 def _waiter(branch: Branch) -> asyncio.Future[Any] | None:
