@@ -33,7 +33,11 @@ impl PostgresStore {
 
         let connected = timeout(PROMPTLY * 2, options.connect()).await;
         let mut db = (connected.map_err(|_| cannot_connect(&"it did not answer in time"))?)
-            .map_err(|error| cannot_connect(&error))?;
+            // The driver's own text ends with a line number in Postgres's source.
+            .map_err(|error| match error.as_database_error() {
+                Some(refusal) => cannot_connect(&refusal.message()),
+                None => cannot_connect(&error),
+            })?;
         let encoding = query("SHOW server_encoding").fetch_one(&mut db).await.db()?;
         if !matches!(encoding.text(0)?, "UTF8" | "SQL_ASCII") {
             return Err(cannot_connect(&"the database must be created with ENCODING 'UTF8'"));

@@ -35,6 +35,16 @@ async fn nodes_that_start_together_migrate_once_and_all_serve() {
 
 #[tokio::test]
 #[ignore = "needs Postgres"]
+async fn a_missing_database_is_named() {
+    let postgres = Postgres::create().await;
+    let mut url: url::Url = postgres.database().await.url().parse().unwrap();
+    url.set_path("absent");
+    let said = store::open(url.as_str()).await.err().unwrap().to_string();
+    assert_eq!(said, r#"cannot connect to Postgres: database "absent" does not exist"#);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres"]
 async fn a_commit_is_announced_to_the_other_nodes() {
     let postgres = Postgres::create().await;
     let database = postgres.database().await;
