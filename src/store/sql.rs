@@ -122,7 +122,7 @@ where
     }
 }
 
-fn unreadable(index: usize) -> StoreError {
+pub fn unreadable(index: usize) -> StoreError {
     StoreError::Corrupt(format!("column {index} holds an unexpected value"))
 }
 

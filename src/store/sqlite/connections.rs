@@ -3,15 +3,17 @@
 //! The driver's pool tests each connection as it comes back, which doubles the trips to its thread,
 //! and uses them in turn, which keeps every cache cold. Here the first that is free is taken.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::{select_all, try_join_all};
+use scopeguard::ScopeGuard;
 use sqlx::{
     ConnectOptions, Connection, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteRow},
 };
 use tokio::{
-    sync::{MappedMutexGuard, Mutex, MutexGuard},
+    runtime::Handle,
+    sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard},
     time::timeout,
 };
 
@@ -21,27 +23,39 @@ use crate::store::{Result, StoreError, sql::Driver};
 /// How long a read waits for a connection.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// A connection, for as long as this is kept.
+pub type Held = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
+
 #[derive(Debug)]
-pub struct Connections(Box<[Mutex<Option<SqliteConnection>>]>);
+pub struct Connections(Box<[Arc<Mutex<Option<SqliteConnection>>>]>);
 
 impl Connections {
     pub async fn open(options: &SqliteConnectOptions, count: usize) -> sqlx::Result<Self> {
         let connections = try_join_all((0..count).map(|_| options.connect())).await?;
-        Ok(Self(connections.into_iter().map(Some).map(Mutex::new).collect()))
+        Ok(Self(connections.into_iter().map(|it| Arc::new(Mutex::new(Some(it)))).collect()))
     }
 
-    pub async fn lock(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
-        let free = match self.0.iter().find_map(|slot| slot.try_lock().ok()) {
+    pub async fn lock(&self) -> Result<Held> {
+        let slots = || self.0.iter().cloned();
+        let free = match slots().find_map(|slot| slot.try_lock_owned().ok()) {
             Some(free) => free,
-            None => select_all(self.0.iter().map(|slot| Box::pin(slot.lock()))).await.0,
+            None => select_all(slots().map(|slot| Box::pin(slot.lock_owned()))).await.0,
         };
-        MutexGuard::try_map(free, Option::as_mut)
+        OwnedMutexGuard::try_map(free, Option::as_mut)
             .map_err(|_| StoreError::unavailable("the store is closed"))
     }
 
     pub async fn read(&self, query: Query<'_>) -> Result<Vec<SqliteRow>> {
-        let mut db = timeout(PATIENCE, self.lock()).await.map_err(StoreError::unavailable)??;
-        query.fetch_all(&mut *db).await.db()
+        let db = timeout(PATIENCE, self.lock()).await.map_err(StoreError::unavailable)??;
+        // If the caller gives up, the connection's thread goes on with the query. It is not free
+        // until it has answered something else.
+        let runtime = Handle::current();
+        let mut db = scopeguard::guard(db, |mut db| {
+            runtime.spawn(async move { db.ping().await });
+        });
+        let rows = query.fetch_all(&mut **db).await;
+        drop(ScopeGuard::into_inner(db));
+        rows.db()
     }
 
     pub async fn close(&self) {
@@ -50,5 +64,26 @@ impl Connections {
                 _ = connection.close().await;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::query;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn no_read_waits_behind_one_that_was_given_up() {
+        let dir = tempfile::tempdir().unwrap();
+        let options = SqliteConnectOptions::new().filename(dir.path().join("db"));
+        let options = options.create_if_missing(true).busy_timeout(Duration::from_hours(1));
+        let connections = Connections::open(&options, 2).await.unwrap();
+        let mut rival = options.connect().await.unwrap();
+        query("BEGIN IMMEDIATE").execute(&mut rival).await.unwrap();
+
+        let blocked = connections.read(query("BEGIN IMMEDIATE"));
+        timeout(Duration::from_millis(50), blocked).await.err().unwrap();
+        timeout(PATIENCE, connections.read(query("SELECT 1"))).await.unwrap().unwrap();
     }
 }

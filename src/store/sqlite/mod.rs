@@ -13,12 +13,15 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{
-    QueryBuilder, Sqlite, SqliteConnection, query,
+    QueryBuilder, Sqlite, query,
     sqlite::{SqliteArguments, SqliteRow},
 };
-use tokio::sync::{MappedMutexGuard, Notify};
+use tokio::sync::Notify;
 
-use self::{connections::Connections, writer::Writer};
+use self::{
+    connections::{Connections, Held},
+    writer::Writer,
+};
 use super::{
     Backlog, Claim, Digest, Filter, Lease, Record, Result, Store, TaskRow, Write, Written,
     list::Listing,
@@ -44,7 +47,7 @@ pub struct SqliteStore {
 }
 
 impl SqliteStore {
-    async fn writer(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
+    async fn writer(&self) -> Result<Held> {
         self.writer.lock().await
     }
 

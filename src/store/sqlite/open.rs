@@ -35,8 +35,6 @@ impl SqliteStore {
         }
         let lock = create_and_lock(path).map_err(|error| cannot_open(&error))?;
 
-        let file = private_file().open(path).map_err(|error| cannot_open(&error))?;
-
         let options = SqliteConnectOptions::new()
             .filename(path)
             .busy_timeout(Duration::from_secs(2))
@@ -54,8 +52,8 @@ impl SqliteStore {
             .pragma("journal_size_limit", "67108864");
         let reading = options.read_only(true);
         let connect =
-            |options, count| Connections::open(options, count).map_err(|error| cannot_open(&error));
-        let writer = connect(&writing, 1).await?;
+            |count| Connections::open(&reading, count).map_err(|error| cannot_open(&error));
+        let writer = Writer::open(&writing, lock).await.map_err(|error| cannot_open(&error))?;
         {
             let db = &mut *writer.lock().await?;
             let migrator = sql::migrator(MIGRATIONS);
@@ -64,10 +62,10 @@ impl SqliteStore {
         }
 
         Ok(Self {
-            writer: Writer::start([writer, connect(&writing, 1).await?], file, lock),
-            receipt_reader: connect(&reading, 1).await?,
-            readers: connect(&reading, 4).await?,
-            surveyors: connect(&reading, 2).await?,
+            writer,
+            receipt_reader: connect(1).await?,
+            readers: connect(4).await?,
+            surveyors: connect(2).await?,
             path: path.into(),
             config_woken: Notify::new(),
         })

@@ -14,7 +14,7 @@ pub const TASKS: &str = concat!("json_group_array(json_array(", task_columns!(),
 
 /// Reads [`TASKS`], newest first. An aggregate promises no order of its own.
 pub fn tasks(packed: &impl Columns) -> Result<Vec<TaskRow>> {
-    let unreadable = |_| StoreError::Corrupt("a page of tasks is not text".into());
+    let unreadable = |error| StoreError::Corrupt(format!("a page of tasks: {error}"));
     let rows: Vec<Row> = serde_json::from_str(packed.text(0)?).map_err(unreadable)?;
     let mut tasks = sql::tasks(&rows)?;
     tasks.sort_by(|a, b| (b.status_at, &b.id).cmp(&(a.status_at, &a.id)));
@@ -24,13 +24,22 @@ pub fn tasks(packed: &impl Columns) -> Result<Vec<TaskRow>> {
 #[derive(serde::Deserialize)]
 struct Row(Vec<Value>);
 
+impl Row {
+    fn get<'a, T>(&'a self, index: usize, read: fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
+        match self.0.get(index) {
+            Some(Value::Null) => Ok(None),
+            value => value.and_then(read).map(Some).ok_or_else(|| sql::unreadable(index)),
+        }
+    }
+}
+
 impl Columns for Row {
     fn maybe_text(&self, index: usize) -> Result<Option<&str>> {
-        Ok(self.0.get(index).and_then(Value::as_str))
+        self.get(index, Value::as_str)
     }
 
     fn maybe_int(&self, index: usize) -> Result<Option<i64>> {
-        Ok(self.0.get(index).and_then(Value::as_i64))
+        self.get(index, Value::as_i64)
     }
 
     fn bytes(&self, index: usize) -> Result<&[u8]> {

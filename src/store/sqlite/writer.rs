@@ -9,13 +9,13 @@ use std::{
     time::Duration,
 };
 
-use sqlx::{SqliteConnection, query};
+use sqlx::{SqliteConnection, query, sqlite::SqliteConnectOptions};
 use tokio::{
-    sync::{MappedMutexGuard, Mutex, watch},
+    sync::{Mutex, watch},
     time::sleep,
 };
 
-use super::Connections;
+use super::connections::{Connections, Held};
 use crate::store::{
     Result, StoreError,
     sql::{Columns, Driver},
@@ -25,6 +25,9 @@ use crate::store::{
 const LOG_PAGES: i64 = 4096;
 /// How many it may gather before a commit does the copying after all.
 pub const BACKSTOP_PAGES: i64 = 4 * LOG_PAGES;
+/// The log cannot start over under a reader. If slow reads follow each other with no gap, then at
+/// this size writes wait for them, up to the connection's busy timeout.
+const STARVED_PAGES: i64 = 16 * LOG_PAGES;
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
@@ -40,24 +43,22 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(
-        [connection, checkpointer]: [Connections; 2],
-        file: File,
-        lock: File,
-    ) -> Arc<Self> {
+    /// `lock` is held until the database is closed.
+    pub async fn open(options: &SqliteConnectOptions, lock: File) -> sqlx::Result<Arc<Self>> {
+        let file = File::options().write(true).open(options.get_filename())?;
         let (used, uses) = watch::channel(());
         let writer = Arc::new(Self {
-            connection,
-            checkpointer,
+            connection: Connections::open(options, 1).await?,
+            checkpointer: Connections::open(options, 1).await?,
             used,
             file: Mutex::new(Some(file.into())),
             lock,
         });
         tokio::spawn(keep_checkpointing(Arc::downgrade(&writer), uses));
-        writer
+        Ok(writer)
     }
 
-    pub async fn lock(&self) -> Result<MappedMutexGuard<'_, SqliteConnection>> {
+    pub async fn lock(&self) -> Result<Held> {
         let connection = self.connection.lock().await;
         self.used.send_replace(());
         connection
@@ -71,13 +72,22 @@ impl Writer {
         _ = self.lock.unlock();
     }
 
-    async fn checkpoint_if_due(&self) -> Result<()> {
+    /// `next_wait` is the size at which writes may wait for readers again, if that was in vain.
+    async fn checkpoint_if_due(&self, next_wait: &mut i64) -> Result<()> {
         let Ok(db) = &mut self.checkpointer.lock().await else { return Ok(()) };
-        let log = query("PRAGMA wal_checkpoint(NOOP)").fetch_one(&mut **db).await.db()?;
-        if log.int::<i64>(1)? < LOG_PAGES {
+        let Log { pages, copied, .. } = checkpoint(db, "PRAGMA wal_checkpoint(NOOP)").await?;
+        if pages < LOG_PAGES {
+            *next_wait = 0;
             return Ok(());
         }
-        let copied = log.int::<i64>(2)?;
+        if pages >= STARVED_PAGES.max(*next_wait) {
+            let _writes_wait = self.connection.lock().await?;
+            if checkpoint(db, "PRAGMA wal_checkpoint(RESTART)").await?.is_blocked {
+                tracing::warn!(pages, "a long read keeps the write-ahead log growing");
+                *next_wait = 2 * pages;
+            }
+            return Ok(());
+        }
         // Each round has less to do than the one before. SQLite syncs the file only in a round that
         // catches up with the writer, which would leave all the waiting to the last.
         for _ in 0..2 {
@@ -95,10 +105,11 @@ impl Writer {
 }
 
 async fn keep_checkpointing(writer: Weak<Writer>, mut uses: watch::Receiver<()>) {
+    let mut next_wait = 0;
     while uses.changed().await.is_ok() {
         sleep(LOOK_EVERY).await;
         let Some(writer) = writer.upgrade() else { return };
-        if let Err(error) = writer.checkpoint_if_due().await {
+        if let Err(error) = writer.checkpoint_if_due(&mut next_wait).await {
             tracing::warn!(%error, "a checkpoint failed");
             drop(writer);
             sleep(AFTER_FAILURE).await;
@@ -108,5 +119,62 @@ async fn keep_checkpointing(writer: Weak<Writer>, mut uses: watch::Receiver<()>)
 
 /// Returns how many of the log's pages have been copied by now.
 async fn copy(db: &mut SqliteConnection) -> Result<i64> {
-    query("PRAGMA wal_checkpoint(PASSIVE)").fetch_one(db).await.db()?.int(2)
+    Ok(checkpoint(db, "PRAGMA wal_checkpoint(PASSIVE)").await?.copied)
+}
+
+/// What a checkpoint says of the log.
+struct Log {
+    is_blocked: bool,
+    pages: i64,
+    copied: i64,
+}
+
+async fn checkpoint(db: &mut SqliteConnection, pragma: &'static str) -> Result<Log> {
+    let row = query(pragma).fetch_one(db).await.db()?;
+    Ok(Log { is_blocked: row.int::<i64>(0)? != 0, pages: row.int(1)?, copied: row.int(2)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{ConnectOptions, raw_sql, sqlite::SqliteJournalMode};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_log_starts_over_though_there_is_always_a_reader() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("db");
+        let lock = File::create(&path).unwrap();
+        let options = SqliteConnectOptions::new().filename(path).page_size(512);
+        let options = options.journal_mode(SqliteJournalMode::Wal).pragma("synchronous", "OFF");
+        let writer = Writer::open(&options, lock).await.unwrap();
+        let write = async |sql| raw_sql(sql).execute(&mut *writer.lock().await.unwrap()).await;
+        write("CREATE TABLE t (a); INSERT INTO t VALUES (0)").await.unwrap();
+
+        let mut readers = [options.connect().await.unwrap(), options.connect().await.unwrap()];
+        let begin = "BEGIN; SELECT 1 FROM t";
+        raw_sql(begin).execute(&mut readers[0]).await.unwrap();
+        let read = async {
+            loop {
+                raw_sql(begin).execute(&mut readers[1]).await.unwrap();
+                sleep(Duration::from_millis(100)).await;
+                raw_sql("COMMIT").execute(&mut readers[0]).await.unwrap();
+                readers.swap(0, 1);
+            }
+        };
+        let fill = async {
+            let mut most = 0;
+            loop {
+                write("UPDATE t SET a = randomblob(200000)").await.unwrap();
+                let db = &mut writer.lock().await.unwrap();
+                let pages = checkpoint(db, "PRAGMA wal_checkpoint(NOOP)").await.unwrap().pages;
+                assert!(pages < 4 * STARVED_PAGES, "the log grows without end");
+                if pages < most {
+                    break;
+                }
+                most = pages;
+            }
+        };
+        tokio::select! { () = read => {}, () = fill => {} }
+    }
 }
