@@ -55,7 +55,7 @@ impl Activity {
             }
             state if state.is_terminal() => (Kind::Finished, ending(state, machine)),
             _ if is_due => (Kind::Queued, "Queued, until a node has room to run it.".into()),
-            _ if is_running && machine.journal.hidden_status.is_some() => {
+            _ if is_running && machine.hidden_status.is_some() => {
                 (Kind::HeldUp, status_text(machine))
             }
             _ if is_running => (Kind::Running, running(machine)),

@@ -70,21 +70,24 @@ impl TaskContext {
         StayAwake(&self.run)
     }
 
-    /// Sets the status message, to tell of something that a replay would not meet again. Unlike
-    /// [`status`](Self::status) it is not counted, so each call is sent.
-    ///
-    /// `None` puts back the status from before the remark, unless there has been another since.
-    pub fn remark(&self, message: Option<Message>) -> Result<()> {
-        message.as_ref().map_or(Ok(()), Message::validate).map_err(invalid)?;
-        let state = &mut *self.run.lock();
-        state.check_running()?;
-        self.run.send(state, Command::Remark(message), 0);
-        Ok(())
+    /// Sets the status message, to say why the task is held up. Unlike [`status`](Self::status) it
+    /// is not counted, since a replay would not meet the same trouble.
+    pub fn remark(&self, message: impl Into<Message>) -> Result<()> {
+        let message = message.into();
+        message.validate().map_err(invalid)?;
+        self.tell(Command::Remark(message))
     }
 
-    /// Whether the status was an earlier run's [`remark`](Self::remark) when this run began.
-    pub fn inherits_remark(&self) -> bool {
-        self.run.lock().journal.hidden_status.is_some()
+    /// If the status is a [`remark`](Self::remark), of any run, puts back the one from before it.
+    pub fn retract_remark(&self) -> Result<()> {
+        self.tell(Command::Retract)
+    }
+
+    fn tell(&self, command: Command) -> Result<()> {
+        let state = &mut *self.run.lock();
+        state.check_running()?;
+        self.run.send(state, command, 0);
+        Ok(())
     }
 }
 

@@ -36,8 +36,10 @@ pub enum Command {
         metadata: Metadata,
         step: Option<Key>,
     },
-    /// Puts a message in front of the status, or takes it away again.
-    Remark(Option<Message>),
+    /// Puts a message in front of the status.
+    Remark(Message),
+    /// Puts back the status that remarks hide, if any do.
+    Retract,
     /// Records that an attempt at a step started at `at`.
     Announce {
         key: Key,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{
     Answer, Command, Ending, Entry, Failure, FailureKind, Json, Key, Machine, Need, Outcome, Wait,
-    WaitKind, machine::REMARK,
+    WaitKind,
 };
-use crate::model::{Chunk, Error, Message, Metadata, Role, TaskState, TaskStatus, Timestamp};
+use crate::model::{Chunk, Error, Message, Role, TaskState, TaskStatus, Timestamp};
 
 impl Machine {
     /// The entries that `command` adds to the log. Only a command from outside can be refused.
@@ -26,6 +26,7 @@ impl Machine {
                 vec![Entry::Reported { status, metadata, step }]
             }
             Command::Remark(message) => self.remark(message, now).into_iter().collect(),
+            Command::Retract => self.retract(now).into_iter().collect(),
             Command::Announce { key, attempt, at } => vec![Entry::Started { key, attempt, at }],
             Command::Begin(key) => vec![Entry::Began(key)],
             Command::Retry { key, error } => {
@@ -117,16 +118,14 @@ impl Machine {
         Entry::Wrote { chunk, step }
     }
 
-    fn remark(&self, message: Option<Message>, now: Timestamp) -> Option<Entry> {
-        let (step, message) = match message {
-            Some(remark) => {
-                let message_id = format!("{REMARK}.{}", remark.message_id).into();
-                (REMARK, Some(Message { message_id, ..remark }))
-            }
-            None => ("taskhold.retraction", self.journal.hidden_status.clone()?.message),
-        };
-        let status = self.status(TaskState::Working, message, now);
-        Some(Entry::Reported { status, metadata: Metadata::new(), step: Some(Key(step.into(), 0)) })
+    fn remark(&self, message: Message, now: Timestamp) -> Option<Entry> {
+        // Each run that meets the same trouble says the same.
+        let is_said = self.view.status.message.as_ref().is_some_and(|it| it.parts == message.parts);
+        (!is_said).then(|| Entry::Remarked(self.status(TaskState::Working, Some(message), now)))
+    }
+
+    fn retract(&self, now: Timestamp) -> Option<Entry> {
+        Some(self.moved(TaskState::Working, self.hidden_status.clone()?.message, now))
     }
 
     fn wait(&self, key: Key, wait: Wait, now: Timestamp) -> Vec<Entry> {

@@ -28,6 +28,8 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         step: Option<Key>,
     },
+    /// The agent is held up, and says why until it can go on.
+    Remarked(TaskStatus),
     /// The agent wrote to an artifact.
     Wrote {
         chunk: Chunk,
@@ -64,8 +66,10 @@ pub enum Entry {
 impl Entry {
     /// Whether this entry is streamed, and so takes a sequence number.
     pub fn is_event(&self) -> bool {
-        matches!(self, Self::Created(_) | Self::Moved(_) | Self::Reported { .. })
-            || self.is_artifact()
+        matches!(
+            self,
+            Self::Created(_) | Self::Moved(_) | Self::Reported { .. } | Self::Remarked(_)
+        ) || self.is_artifact()
     }
 
     pub fn is_artifact(&self) -> bool {

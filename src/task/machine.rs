@@ -10,16 +10,14 @@ use crate::model::{
     Artifact, ArtifactId, Chunk, ContextId, TaskId, TaskState, TaskStatus, Timestamp,
 };
 
-/// The step that a [remark](super::Command::Remark) is logged under, so that it is not counted.
-/// Its message's id starts with this too.
-pub(super) const REMARK: &str = "taskhold.remark";
-
 /// Everything that is known about a task: the fold of its whole log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     pub view: View,
     pub origin: Arc<Origin>,
     pub journal: Journal,
+    /// While the status is a remark, the status that it hides.
+    pub hidden_status: Option<TaskStatus>,
     pub waits: BTreeMap<Key, Wait>,
     /// The steps that are known to be running, each with the number of its attempt.
     pub steps: BTreeMap<Key, u32>,
@@ -43,8 +41,6 @@ pub struct Journal {
     /// The failed attempts of unfinished steps.
     pub attempts: HashMap<Key, u32>,
     pub outputs: Outputs,
-    /// While the status is a remark, the status that it hides.
-    pub hidden_status: Option<TaskStatus>,
 }
 
 /// What a task needs from the runtime.
@@ -95,6 +91,7 @@ impl Machine {
             view: View::new(id, context_id, &origin),
             origin,
             journal: Journal::default(),
+            hidden_status: None,
             waits: BTreeMap::new(),
             steps: BTreeMap::new(),
             inbox: HashMap::new(),
@@ -122,22 +119,23 @@ impl Machine {
     /// Folds in any entry after the first.
     pub fn apply(&mut self, entry: Entry) {
         match &entry {
-            Entry::Reported { step: Some(step), .. } if step.name() == REMARK => {
-                self.journal.hidden_status.get_or_insert_with(|| self.view.status.clone());
-            }
-            Entry::Reported { .. } | Entry::Moved(_) => self.journal.hidden_status = None,
-            _ => {}
-        }
-        match &entry {
             Entry::Created(_) | Entry::GaveUp(_) => {}
             Entry::Moved(status) => {
                 self.moved_at = self.view.seq + 1;
+                self.hidden_status = None;
                 if status.state.is_terminal() {
                     self.waits.clear();
                 }
             }
-            Entry::Reported { step: None, .. } => self.journal.outputs.count_report(),
-            Entry::Reported { .. } => {}
+            Entry::Reported { step, .. } => {
+                self.hidden_status = None;
+                if step.is_none() {
+                    self.journal.outputs.count_report();
+                }
+            }
+            Entry::Remarked(_) => {
+                self.hidden_status.get_or_insert_with(|| self.view.status.clone());
+            }
             Entry::Wrote { chunk, step } => self.note_write(chunk, step.as_ref()),
             Entry::Restored(artifact) => {
                 self.undo.remove(&artifact.artifact_id);
@@ -194,7 +192,7 @@ impl Machine {
     }
 
     fn note_outcome(&mut self, key: &Key, outcome: &Outcome) {
-        let Journal { outcomes, begun, attempts, outputs, .. } = &mut self.journal;
+        let Journal { outcomes, begun, attempts, outputs } = &mut self.journal;
         outcomes.insert(key.clone(), (outcomes.len(), outcome.clone()));
         begun.remove(key);
         attempts.remove(key);

@@ -73,7 +73,8 @@ fn any_command(rng: &mut Rng, machine: &Machine, now: Timestamp) -> Command {
                 Err(_) => Command::Tick,
             }
         }
-        56..58 => Command::Remark(rng.bool().then(|| "waiting".into())),
+        56 => Command::Remark("waiting".into()),
+        57 => Command::Retract,
         58..62 => Command::Report {
             message: Some("busy".into()),
             metadata: any_chunk(rng).artifact.metadata,

@@ -101,7 +101,7 @@ impl Witness for Timeline {
             Entry::Created(origin) => {
                 self.push(origin.at, Subject::State { state: TaskState::Submitted }, None, None);
             }
-            Entry::Moved(status) => {
+            Entry::Moved(status) | Entry::Remarked(status) => {
                 let (state, at) = (status.state, status.timestamp);
                 if state.is_terminal() {
                     let open: Vec<_> = self.open.keys().cloned().collect();

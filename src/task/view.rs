@@ -4,7 +4,7 @@ use std::{ops::Deref, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Entry, Origin, Outcome, machine::REMARK};
+use super::{Entry, Origin, Outcome};
 use crate::model::{
     Artifact, ArtifactId, ArtifactUpdate, Chunk, ContextId, Message, Metadata, StatusUpdate,
     StreamResponse, Task, TaskId, TaskState, TaskStatus,
@@ -26,7 +26,7 @@ impl Event {
             Entry::Created(origin) => {
                 StreamResponse::Task(View::new(task_id, context_id, &origin).into())
             }
-            Entry::Moved(status) => {
+            Entry::Moved(status) | Entry::Remarked(status) => {
                 let metadata = Metadata::new();
                 StreamResponse::StatusUpdate(StatusUpdate { task_id, context_id, status, metadata })
             }
@@ -88,7 +88,7 @@ impl View {
     pub fn apply(&mut self, entry: Entry) {
         self.seq += u64::from(entry.is_event());
         match entry {
-            Entry::Moved(status) => self.set_status(status),
+            Entry::Moved(status) | Entry::Remarked(status) => self.set_status(status),
             Entry::Reported { status, metadata, .. } => {
                 self.set_status(status);
                 self.metadata.extend(metadata);
@@ -117,14 +117,10 @@ impl View {
 
     fn set_status(&mut self, status: TaskStatus) {
         if let Some(message) = &status.message {
-            // A task that a timer woke beside its open question parks on that question again.
-            let asked_before = status.state.is_interrupted()
-                && self.history.iter().rev().any(|earlier| earlier == message);
-            // The message that remarks had hidden is in the history already.
-            let is_remark = |it: &&Message| it.message_id.starts_with(REMARK);
-            let is_back = self.status.message.iter().any(|it| is_remark(&it))
-                && self.history.iter().rfind(|it| !is_remark(it)) == Some(message);
-            if !asked_before && !is_back {
+            // A task that a timer woke beside its open question parks on that question again, and
+            // a status comes back from behind a few remarks. Neither is news.
+            let reach = if status.state.is_interrupted() { usize::MAX } else { 16 };
+            if !self.history.iter().rev().take(reach).any(|earlier| earlier == message) {
                 self.history.push(message.clone());
             }
         }

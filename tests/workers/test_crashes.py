@@ -124,12 +124,15 @@ def test_the_agents_status_is_back_when_its_worker_is(node, worker, restarts):
     assert activity == {"kind": "heldUp", "text": task.status()}
     if restarts:
         node.kill()
+        node.start()
+        until(lambda: node.log.count(WAITING) == 2)
+        node.kill()
     worker.start()
     if restarts:
         node.start()
     worker.wait_for_note(task, "work")
     until(lambda: task.status() == "Working on it")
-    assert task.said().count("Working on it") == 1
+    assert task.said() == ["Working on it", activity["text"]]
 
 
 def test_waiting_for_the_worker_hides_no_later_status(node, worker):

@@ -64,7 +64,7 @@ impl<'task> Health<'task> {
             losses: 0,
             is_failing: false,
             said: Vec::new(),
-            has_remark: task.inherits_remark(),
+            has_remark: true,
         }
     }
 
@@ -80,7 +80,7 @@ impl<'task> Health<'task> {
         self.is_failing = false;
         self.said.clear();
         if std::mem::take(&mut self.has_remark) {
-            _ = self.task.remark(None);
+            _ = self.task.retract_remark();
         }
     }
 
@@ -117,10 +117,11 @@ impl<'task> Health<'task> {
         ))))
     }
 
-    fn say(&mut self, text: String) -> Result<()> {
+    /// Tells the caller and the log, until the worker next takes an attempt.
+    pub fn say(&mut self, text: String) -> Result<()> {
         if !self.said.contains(&text) {
             tracing::warn!("{text}");
-            self.task.remark(Some(text.as_str().into()))?;
+            self.task.remark(text.as_str())?;
             self.said.push(text);
             self.has_remark = true;
         }

@@ -212,8 +212,7 @@ impl<'task> Relay<'task> {
 
     fn give_up_duplex(&mut self) {
         if mem::take(&mut self.duplex) {
-            tracing::warn!("{NO_DUPLEX}");
-            _ = self.task.remark(Some(NO_DUPLEX.into()));
+            _ = self.health.say(NO_DUPLEX.into());
         }
     }
 }
