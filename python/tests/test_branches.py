@@ -189,6 +189,65 @@ async def test_a_task_parks_over_branches_that_await_each_other():
     assert (await ending(agent))[1] == {"idle": [["first", 0]]}
 
 
+async def test_a_lock_may_be_taken_through_a_context_manager():
+    lock = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn():
+        async with lock:
+            yield
+
+    async def agent(task):
+        async def ask(name):
+            async with turn():
+                await task.ask(name, "?")
+
+        await asyncio.gather(ask("first"), ask("second"))
+
+    assert (await ending(agent))[1] == {"idle": [["first", 0]]}
+
+
+async def test_a_task_does_not_park_over_a_lock_that_it_only_refers_to():
+    locks = [asyncio.Lock()]
+    await locks[0].acquire()
+    asyncio.get_running_loop().call_later(0.1, locks[0].release)
+
+    async def agent(task):
+        async def locked(lock):
+            async with lock:
+                await task.wait_for("late")
+
+        lock = locks[0]
+        await asyncio.gather(locked(lock), task.wait_for("early"))
+
+    assert (await ending(agent))[0] == ["early", "late"]
+
+
+async def test_output_from_a_loop_that_polls_a_step_is_refused():
+    async def agent(task):
+        job = asyncio.create_task(task.step("job", never, task))
+        while not job.done():
+            await asyncio.sleep(0.02)
+            await task.emit("log", ".", append=True)
+
+    _, last = await ending(agent)
+    assert "wrote output while 'job' was open" in last["fail"]["message"]
+
+
+async def test_output_beside_a_wait_may_be_more_than_there_is_room_for():
+    async def agent(task):
+        async def write():
+            for _ in range(20):
+                await task.emit("log", "." * (1 << 20), append=True)
+
+        await asyncio.gather(task.wait_for("news"), write())
+
+    post, lines = Post(agent), []
+    while not lines or lines[-1].keys() <= {"begin", "emit"}:
+        lines.append(await post.line())
+    assert (len(lines), lines[-1]) == (22, {"idle": [["news", 0]]})
+
+
 async def test_what_a_step_leaves_running_is_no_branch():
     async def agent(task):
         async def open_pool():

@@ -10,7 +10,16 @@ import inspect
 from collections.abc import Callable, Coroutine, Iterator
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from types import AsyncGeneratorType, CellType, CoroutineType, FrameType, GeneratorType, MethodType
+from itertools import pairwise
+from types import (
+    AsyncGeneratorType,
+    CellType,
+    CoroutineType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+)
 from typing import Any, TypeAlias
 
 Branch: TypeAlias = asyncio.Task[Any]
@@ -62,7 +71,7 @@ class Branches:
     def astray(self) -> str | None:
         """Where a branch awaits something other than the task and its fellow branches."""
         stacks = {branch: _Stack(branch) for branch in self._parents}
-        held = {id(it) for stack in stacks.values() for it in stack.held() if it is not stack.lock}
+        held = {id(it) for stack in stacks.values() for it in stack.entered()}
         for branch, stack in stacks.items():
             if stack.lock is not None:
                 is_at_home = id(stack.lock) in held and _waiter(branch) is not None
@@ -128,14 +137,16 @@ class _Stack:
                 return f"`{frame.f_code.co_name}`, line {frame.f_lineno}"
         return "one of its asyncio tasks"
 
-    def held(self) -> Iterator[object]:
-        """Its variables, and the context managers that it is inside."""
+    def entered(self) -> Iterator[object]:
+        """The context managers that it is inside, less the lock that it is still waiting for."""
+        for call, _ in self._calls:
+            yield from (it for it in _entered(call) if it is not self.lock)
+
+    def variables(self) -> Iterator[object]:
+        """What its frames refer to, such as the iterator of a `for`."""
         for call, _ in self._calls:
             for it in gc.get_referents(call):
-                if isinstance(it, CellType):
-                    yield from gc.get_referents(it)
-                else:
-                    yield it.__self__ if isinstance(it, MethodType) else it
+                yield from gc.get_referents(it) if isinstance(it, CellType) else [it]
 
     def futures(self) -> list[asyncio.Future[Any]]:
         """What it has given to `wait`, or to the `wait_for` of Python 3.11."""
@@ -146,7 +157,7 @@ class _Stack:
     def has_timeout(self, child: Branch | None) -> bool:
         if self._calls and self._local("timeout") is not None and child in self.futures():
             return True
-        return any(map(_is_ticking, self.held()))
+        return any(map(_is_ticking, (*self.entered(), *self.variables())))
 
     def _is_in(self, function: str) -> bool:
         return self.function == function and _package(self._calls[-1][1]) == "asyncio"
@@ -155,13 +166,26 @@ class _Stack:
         return self._calls[-1][1].f_locals.get(name)
 
 
+def _entered(call: object) -> Iterator[object]:
+    """A suspended frame has the `__aexit__` of each `async with` that it is inside."""
+    for it, following in pairwise([*gc.get_referents(call), None]):
+        if isinstance(it, MethodType | FunctionType) and it.__name__ == "__aexit__":
+            # From Python 3.14 the method is not bound, and its object lies next to it.
+            manager = it.__self__ if isinstance(it, MethodType) else following
+            yield manager
+            if isinstance(
+                inner := inspect.getattr_static(manager, "gen", None), AsyncGeneratorType
+            ):
+                yield from _entered(inner)  # What `asynccontextmanager` wraps.
+
+
 def _is_ticking(it: object) -> bool:
     """Whether this is an open `timeout`, or an `as_completed` that has one."""
     if isinstance(it, asyncio.Timeout):
         # `repr` alone tells a timeout that has been left from one that is still open.
         return it.when() is not None and "[active]" in repr(it)
     if type(it).__name__ == "_AsCompletedIterator":  # From Python 3.13.
-        timer = vars(it)["_timeout_handle"]
+        timer = vars(it).get("_timeout_handle")
     elif isinstance(it, GeneratorType) and it.gi_frame and _package(it.gi_frame) == "asyncio":
         timer = it.gi_frame.f_locals.get("timeout_handle")
     else:

@@ -68,10 +68,13 @@ class Outbox:
         self._has_lines.set()
         self._has_room.set()
 
-    async def room(self) -> None:
+    async def room(self) -> bool:
+        """Wait until there is room, and say whether that took any waiting."""
+        has_waited = False
         while len(self._buffer) >= _OUTBOX_BYTES and not self.is_closed:
             self._has_room.clear()
-            await self._has_room.wait()
+            has_waited = await self._has_room.wait()
+        return has_waited
 
     async def open(self, send: Send) -> None:
         """Start the reply. Some servers and middleware hold the headers until a body follows."""

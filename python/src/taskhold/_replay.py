@@ -32,6 +32,11 @@ _UNSAVED_TIMEOUT = (
     "`task.wait_for`, or a race with `task.sleep`."
 )
 
+_UNSAVED_CAUSE = (
+    "It came to that through a timer or I/O that is not in the journal, so a replay would write "
+    "more or less. Report progress from inside the step, or wait with `task.sleep`."
+)
+
 _NAME_BYTES = 256
 _STEPS = ("step", "earlier_tasks")
 _QUESTIONS = ("ask", "require_auth")
@@ -131,6 +136,18 @@ class Replay:
         finally:
             self._busy -= 1
             self._stir_if_needed()
+
+    async def write(self, line: bytes, *, in_step: bool) -> None:
+        """Send output, unless a replay could not be trusted to come to it again."""
+        if not in_step and self._open and not self._is_reacting:
+            name = next(iter(self._open))[0]
+            self.fail(Misuse(f"The agent wrote output while {name!r} was open. {_UNSAVED_CAUSE}"))
+            raise asyncio.CancelledError
+        with self.busy():
+            self.outbox.put(line)
+            # A branch that has had to wait is still acting on the same outcome.
+            if await self.outbox.room() and not in_step:
+                self._let_react()
 
     @contextmanager
     def operation(self, name: str, kind: str, **details: object) -> Iterator[Operation]:

@@ -211,9 +211,7 @@ class Task(Facts):
             line = encode({kind: {"step": this and this.key, **fields}})
         except ValueError as problem:
             raise Misuse(f"The agent's output {problem}") from problem
-        with self._replay.busy():
-            self._replay.outbox.put(line)
-            await self._replay.outbox.room()
+        await self._replay.write(line, in_step=this is not None)
 
     def _answer(self, name: str, outcome: Any) -> Message:
         answer = self._read(name, outcome, "answer")
