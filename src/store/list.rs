@@ -13,6 +13,12 @@ use super::{
 };
 use crate::model::{Owner, TaskId, TaskState, Timestamp};
 
+// SQLite's planner looks at the value of a bare parameter, and then compiles the statement again on
+// each call. It does not look into an expression.
+const OWNED: &str = "tenant = CAST($1 AS text) AND caller = CAST($2 AS text)";
+const IN_CONTEXT: &str = "context_id = CAST($3 AS text)";
+const LIMIT: &str = "LIMIT $7 + 0";
+
 pub struct Listing<'a, DB> {
     owner: &'a Owner,
     filter: &'a Filter,
@@ -38,8 +44,7 @@ where
     ) -> Query<'static, DB, DB::Arguments> {
         let id = indexed_id::<DB>();
         let below = after.map(|_| format!("AND (status_at, {id}) < ($5, $6)")).unwrap_or_default();
-        // SQLite compiles a statement again for each value of a limit that is a bare parameter.
-        let order = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7 + 0");
+        let order = format!("ORDER BY status_at DESC, {id} DESC {LIMIT}");
         let ranges = self.index_ranges().map(|range| {
             let columns = task_columns!();
             format!("SELECT * FROM (SELECT {columns} {range} {below} {order}) AS newest")
@@ -60,8 +65,7 @@ where
             let state =
                 state.map(|state| format!("AND state = {}", state as i64)).unwrap_or_default();
             format!(
-                "SELECT CAST(coalesce(sum(tasks), 0) AS bigint) FROM counts
-                 WHERE tenant = $1 AND caller = $2 {state}"
+                "SELECT CAST(coalesce(sum(tasks), 0) AS bigint) FROM counts WHERE {OWNED} {state}"
             )
         } else {
             let counts = self.index_ranges().map(|range| format!("(SELECT count(*) {range})"));
@@ -74,15 +78,14 @@ where
         let Filter { context_id, state, since } = self.filter;
         let conditions = match (context_id, state.map(|state| state as i64)) {
             // Adding zero keeps the planner from the index by state, which is far less selective.
-            (Some(_), Some(state)) => vec![format!("context_id = $3 AND state + 0 = {state}")],
-            (Some(_), None) => vec!["context_id = $3".into()],
+            (Some(_), Some(state)) => vec![format!("{IN_CONTEXT} AND state + 0 = {state}")],
+            (Some(_), None) => vec![IN_CONTEXT.into()],
             (None, Some(state)) => vec![format!("state = {state}")],
             (None, None) => TaskState::ALL.map(|state| format!("state = {}", state as i64)).into(),
         };
         let since = if since.is_some() { "AND status_at >= $4" } else { "" };
-        (conditions.into_iter()).map(move |which| {
-            format!("FROM tasks WHERE tenant = $1 AND caller = $2 AND {which} {since}")
-        })
+        (conditions.into_iter())
+            .map(move |which| format!("FROM tasks WHERE {OWNED} AND {which} {since}"))
     }
 
     fn bound(&self, sql: String) -> Query<'static, DB, DB::Arguments> {
