@@ -31,7 +31,7 @@ pub struct Plan {
 
 impl Plan {
     pub const FULL: Self = Self {
-        rounds: 3,
+        rounds: 7,
         turn: Duration::from_secs(2),
         stored_tasks: 1_000_000,
         deep_page: 1_000,
