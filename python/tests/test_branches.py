@@ -1,6 +1,7 @@
 """What an agent awaits beside its task is waited for or refused, and never silently dropped."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -223,15 +224,165 @@ async def test_a_task_does_not_park_over_a_lock_that_it_only_refers_to():
     assert (await ending(agent))[0] == ["early", "late"]
 
 
-async def test_output_from_a_loop_that_polls_a_step_is_refused():
+async def time_out():
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.Event().wait(), 0.01)
+
+
+async def sleep_and_yield():
+    await asyncio.sleep(0.01)
+    await asyncio.sleep(0)
+
+
+async def hear_from(ring):
+    bell = asyncio.Event()
+    ringer = ring(bell)
+    await bell.wait()
+    return ringer
+
+
+async def ring_later(bell):
+    await asyncio.sleep(0.01)
+    bell.set()
+
+
+PAUSES = {
+    "event from a timer": lambda: hear_from(
+        lambda bell: asyncio.get_running_loop().call_later(0.01, bell.set)
+    ),
+    "event from a branch": lambda: hear_from(lambda bell: asyncio.create_task(ring_later(bell))),
+    "a branch that sleeps": lambda: asyncio.create_task(asyncio.sleep(0.01)),
+    "gathered sleeps": lambda: asyncio.gather(asyncio.sleep(0.01), asyncio.sleep(0.01)),
+    "a group that sleeps": lambda: in_group(asyncio.sleep(0.01)),
+    "sleep": lambda: asyncio.sleep(0.01),
+    "sleep and yield": sleep_and_yield,
+    "spin": lambda: asyncio.sleep(0),
+    "thread": lambda: asyncio.to_thread(time.sleep, 0.01),
+    "timed wait": time_out,
+}
+
+
+# On a busy worker the quiet turns last longer than any pause.
+@pytest.mark.parametrize("quiet_turns", [_replay._QUIET_TURNS, 10**12], ids=["idle", "busy"])
+@pytest.mark.parametrize("pause", PAUSES.values(), ids=PAUSES)
+async def test_output_from_a_loop_that_polls_a_step_is_refused(pause, quiet_turns, monkeypatch):
+    monkeypatch.setattr(_replay, "_QUIET_TURNS", quiet_turns)
+
     async def agent(task):
         job = asyncio.create_task(task.step("job", never, task))
-        while not job.done():
-            await asyncio.sleep(0.02)
+        for _ in range(100):
+            await pause()
             await task.emit("log", ".", append=True)
+        job.cancel()
 
-    _, last = await ending(agent)
-    assert "wrote output while 'job' was open" in last["fail"]["message"]
+    post = Post(agent)
+    while (line := await post.line()).keys() <= {"begin", "emit", "drop"}:
+        pass
+    assert "wrote output while 'job' was open" in line["fail"]["message"]
+
+
+async def test_output_may_follow_io_that_ended_before_a_wait_began():
+    async def agent(task):
+        await asyncio.sleep(0.01)
+        news = asyncio.create_task(task.wait_for("news"))
+        await asyncio.sleep(0)
+        await task.emit("log", ".")
+        await news
+
+    post = Post(agent)
+    assert [[*await post.line()] for _ in range(3)] == [["begin"], ["emit"], ["idle"]]
+
+
+async def test_output_may_follow_an_outcome_that_came_after_io():
+    async def agent(task):
+        async def fetch():
+            await asyncio.sleep(0.01)
+            await task.step("first", never, task)
+            await task.emit("log", ".")
+
+        await asyncio.gather(fetch(), task.wait_for("news"))
+
+    post, lines = Post(agent, journal=[saved("first")]), []
+    while (line := await post.line()).keys() <= {"begin", "emit"}:
+        lines += line
+    assert (sorted(lines), line) == (["begin", "emit"], {"idle": [["news", 0]]})
+
+
+async def through_a_queue(call):
+    queue = asyncio.Queue()
+
+    async def produce():
+        queue.put_nowait(await call)
+
+    producer = asyncio.create_task(produce())
+    await queue.get()
+    return producer
+
+
+RELAYS = {
+    "a queue": through_a_queue,
+    "a task": asyncio.create_task,
+    "as_completed": in_turn,
+    "groups": lambda call: in_group(in_group(call)),
+    "gathers": lambda call: asyncio.gather(asyncio.gather(asyncio.shield(call))),
+    "wait": lambda call: asyncio.wait([asyncio.create_task(call)]),
+}
+
+
+@pytest.mark.parametrize("relay", RELAYS.values(), ids=RELAYS)
+async def test_output_may_follow_an_outcome_that_another_branch_relays(relay):
+    async def agent(task):
+        news = asyncio.create_task(task.wait_for("news"))
+        await relay(task.step("first", never, task))
+        await task.emit("log", ".")
+        await news
+
+    post, lines = Post(agent, journal=[saved("first")]), []
+    while (line := await post.line()).keys() <= {"begin", "emit"}:
+        lines += line
+    assert (sorted(lines), line) == (["begin", "emit"], {"idle": [["news", 0]]})
+
+
+async def test_output_that_a_step_feeds_to_another_branch_is_refused(monkeypatch):
+    monkeypatch.setattr(_replay, "_QUIET_TURNS", 10**12)
+
+    async def agent(task):
+        async def stream():
+            await asyncio.sleep(0.01)
+            words.put_nowait("word")
+
+        words = asyncio.Queue()
+        job = asyncio.create_task(task.step("job", stream))
+        await task.emit("log", await words.get())
+        job.cancel()
+
+    post = Post(agent, run=[{"key": ["job", 0], "attempt": 1}])
+    while not (line := await post.line()).keys() & {"fail", "complete"}:
+        pass
+    assert "wrote output while 'job' was open" in line["fail"]["message"]
+
+
+async def test_a_step_that_streams_holds_up_no_other_outcome():
+    async def agent(task):
+        async def stream():
+            for _ in range(10_000):
+                await task.emit("log", ".", append=True)
+                await asyncio.sleep(0)
+            streamed.set()
+
+        streamed = asyncio.Event()
+        job = asyncio.create_task(task.step("job", stream))
+        await task.wait_for("news")
+        job.cancel()
+        return "late" if streamed.is_set() else "at once"
+
+    post = Post(agent, run=[{"key": ["job", 0], "attempt": 1}])
+    while "emit" not in await post.line():
+        pass
+    post.tell(1, {"key": ["news", 0], "outcome": {"signal": None}})
+    while "complete" not in (line := await post.line()):
+        pass
+    assert line["complete"]["message"]["parts"] == [{"text": "at once"}]
 
 
 async def test_output_beside_a_wait_may_be_more_than_there_is_room_for():

@@ -1,50 +1,19 @@
 """An agent's asyncio tasks, and what they await that its journal knows nothing of.
 
-asyncio has no API for either. So the loop gets a task factory that notes whose each task is, and
-what a task awaits is read off its chain of suspended coroutines.
+asyncio cannot say whose a task is, so the loop gets a task factory that notes it.
 """
 
 import asyncio
-import gc
-import inspect
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from itertools import pairwise
-from types import (
-    AsyncGeneratorType,
-    CellType,
-    CoroutineType,
-    FrameType,
-    FunctionType,
-    GeneratorType,
-    MethodType,
-)
-from typing import Any, TypeAlias
+from typing import Any
 
-Branch: TypeAlias = asyncio.Task[Any]
+from ._stack import Branch, Stack, leaves, waiter_of
+from ._strays import Strays
 
 owner: ContextVar["Branches | None"] = ContextVar("branches", default=None)
 """The agent whose own code this is. None in the body of a step."""
-
-# Where one task waits for others, by the names that these have in asyncio and in AnyIO.
-_JOINS = {
-    "TaskGroup.__aexit__",
-    "TaskGroup._aexit",
-    "Event.wait",
-    "Condition.wait",
-    "Queue.get",
-    "Queue.put",
-}
-_LOCKS = {"Lock.acquire", "Semaphore.acquire"}
-_OPERATIONS = {"Task.step", "Task._wait"}
-
-# The attributes that hold the frame of each, and what it awaits.
-_LINKS: dict[type, tuple[str, str]] = {
-    CoroutineType: ("cr_frame", "cr_await"),
-    GeneratorType: ("gi_frame", "gi_yieldfrom"),
-    AsyncGeneratorType: ("ag_frame", "ag_await"),
-}
 
 
 class Branches:
@@ -52,6 +21,7 @@ class Branches:
 
     def __init__(self) -> None:
         self._parents: dict[Branch, Branch | None] = {}
+        self.strays = Strays(self._parents.keys())
 
     def __len__(self) -> int:
         return len(self._parents)
@@ -67,14 +37,15 @@ class Branches:
     def add(self, branch: Branch) -> None:
         self._parents[branch] = asyncio.current_task()
         branch.add_done_callback(lambda it: self._parents.pop(it, None))
+        branch.get_loop().call_soon(self.strays.follow, branch)
 
     def astray(self) -> str | None:
         """Where a branch awaits something other than the task and its fellow branches."""
-        stacks = {branch: _Stack(branch) for branch in self._parents}
+        stacks = {branch: Stack(branch) for branch in self._parents}
         held = {id(it) for stack in stacks.values() for it in stack.entered()}
         for branch, stack in stacks.items():
             if stack.lock is not None:
-                is_at_home = id(stack.lock) in held and _waiter(branch) is not None
+                is_at_home = id(stack.lock) in held and waiter_of(branch) is not None
             else:
                 is_at_home = stack.is_in_operation or self._joins(branch, stack)
             if not is_at_home:
@@ -86,18 +57,19 @@ class Branches:
         child = None
         while branch in self._parents:
             assert branch
-            stack = _Stack(branch)
+            stack = Stack(branch)
             # A parent that has gone on to something else may be timing that instead.
             if stack.has_timeout(child) and (not child or self._joins(branch, stack)):
                 return stack.place()
             child, branch = branch, self._parents[branch]
         return None
 
-    def _joins(self, branch: Branch, stack: "_Stack") -> bool:
-        if (waiter := _waiter(branch)) is None:
+    def _joins(self, branch: Branch, stack: Stack) -> bool:
+        if (waiter := waiter_of(branch)) is None:
             return False
-        pending = [it for it in stack.futures() or _leaves(waiter) if not it.done()]
-        return stack.function in _JOINS or (bool(pending) and self._parents.keys() >= set(pending))
+        pending = [it for it in stack.futures() or leaves(waiter) if not it.done()]
+        are_branches = bool(pending) and self._parents.keys() >= set(pending)
+        return stack.is_listening or stack.is_in_group or are_branches
 
 
 @dataclass(frozen=True)
@@ -113,111 +85,3 @@ class _Factory:
         if (branches := owner.get() if context is None else context.get(owner)) is not None:
             branches.add(task)
         return task
-
-
-class _Stack:
-    """A suspended branch's coroutines from the outside in, as far as a step or a wait."""
-
-    def __init__(self, branch: Branch) -> None:
-        self._calls: list[tuple[object, FrameType]] = []
-        self.function = ""
-        self.is_in_operation = False
-        for call, frame in _chain(branch.get_coro()):
-            self.function = frame.f_code.co_qualname
-            self.is_in_operation = self.function in _OPERATIONS and _package(frame) == __package__
-            if self.is_in_operation:
-                break
-            self._calls.append((call, frame))
-        self.lock = self._local("self") if self.function in _LOCKS else None
-
-    def place(self) -> str:
-        """The innermost line that is neither asyncio's nor ours, with no word of its directory."""
-        for _, frame in reversed(self._calls):
-            if _package(frame) not in ("asyncio", __package__):
-                return f"`{frame.f_code.co_name}`, line {frame.f_lineno}"
-        return "one of its asyncio tasks"
-
-    def entered(self) -> Iterator[object]:
-        """The context managers that it is inside, less the lock that it is still waiting for."""
-        for call, _ in self._calls:
-            yield from (it for it in _entered(call) if it is not self.lock)
-
-    def variables(self) -> Iterator[object]:
-        """What its frames refer to, such as the iterator of a `for`."""
-        for call, _ in self._calls:
-            for it in gc.get_referents(call):
-                yield from gc.get_referents(it) if isinstance(it, CellType) else [it]
-
-    def futures(self) -> list[asyncio.Future[Any]]:
-        """What it has given to `wait`, or to the `wait_for` of Python 3.11."""
-        if self._is_in("_wait"):
-            return [leaf for it in self._local("fs") for leaf in _leaves(it)]
-        return _leaves(self._local("fut")) if self._is_in("wait_for") else []
-
-    def has_timeout(self, child: Branch | None) -> bool:
-        if self._calls and self._local("timeout") is not None and child in self.futures():
-            return True
-        return any(map(_is_ticking, (*self.entered(), *self.variables())))
-
-    def _is_in(self, function: str) -> bool:
-        return self.function == function and _package(self._calls[-1][1]) == "asyncio"
-
-    def _local(self, name: str) -> Any:
-        return self._calls[-1][1].f_locals.get(name)
-
-
-def _entered(call: object) -> Iterator[object]:
-    """A suspended frame has the `__aexit__` of each `async with` that it is inside."""
-    for it, following in pairwise([*gc.get_referents(call), None]):
-        if isinstance(it, MethodType | FunctionType) and it.__name__ == "__aexit__":
-            # From Python 3.14 the method is not bound, and its object lies next to it.
-            manager = it.__self__ if isinstance(it, MethodType) else following
-            yield manager
-            if isinstance(
-                inner := inspect.getattr_static(manager, "gen", None), AsyncGeneratorType
-            ):
-                yield from _entered(inner)  # What `asynccontextmanager` wraps.
-
-
-def _is_ticking(it: object) -> bool:
-    """Whether this is an open `timeout`, or an `as_completed` that has one."""
-    if isinstance(it, asyncio.Timeout):
-        # `repr` alone tells a timeout that has been left from one that is still open.
-        return it.when() is not None and "[active]" in repr(it)
-    if type(it).__name__ == "_AsCompletedIterator":  # From Python 3.13.
-        timer = vars(it).get("_timeout_handle")
-    elif isinstance(it, GeneratorType) and it.gi_frame and _package(it.gi_frame) == "asyncio":
-        timer = it.gi_frame.f_locals.get("timeout_handle")
-    else:
-        return False
-    return timer is not None and not timer.cancelled()
-
-
-def _waiter(branch: Branch) -> asyncio.Future[Any] | None:
-    """What will wake the branch, or None if it is about to run."""
-    waiter = getattr(branch, "_fut_waiter", None)
-    return None if waiter is None or waiter.done() else waiter
-
-
-def _leaves(future: asyncio.Future[Any]) -> list[asyncio.Future[Any]]:
-    """The futures behind one that `gather` or `shield` made. Any other stands for itself."""
-    inner = list(getattr(future, "_children", ()))
-    for callback, _ in getattr(future, "_callbacks", None) or ():
-        if getattr(callback, "__qualname__", "").startswith("shield.<locals>._outer"):
-            inner.append(inspect.getclosurevars(callback).nonlocals["inner"])
-    return [leaf for it in inner for leaf in _leaves(it)] or [future]
-
-
-def _chain(call: object) -> Iterator[tuple[object, FrameType]]:
-    while call is not None and not asyncio.isfuture(call):
-        if links := _LINKS.get(type(call)):
-            if frame := getattr(call, links[0]):
-                yield call, frame
-            call = getattr(call, links[1])
-        else:
-            # What `anext` and `__await__` return does not say what it wraps.
-            call = next((it for it in gc.get_referents(call) if type(it) in _LINKS), None)
-
-
-def _package(frame: FrameType) -> object:
-    return frame.f_globals.get("__package__")

@@ -139,14 +139,19 @@ class Replay:
 
     async def write(self, line: bytes, *, in_step: bool) -> None:
         """Send output, unless a replay could not be trusted to come to it again."""
-        if not in_step and self._open and not self._is_reacting:
+        if in_step:
+            # A step's body is not one of the branches that must come to rest.
+            self.outbox.put(line)
+            await self.outbox.room()
+            return
+        if self._open and (asyncio.current_task() in self.branches.strays or not self._is_reacting):
             name = next(iter(self._open))[0]
             self.fail(Misuse(f"The agent wrote output while {name!r} was open. {_UNSAVED_CAUSE}"))
             raise asyncio.CancelledError
         with self.busy():
             self.outbox.put(line)
             # A branch that has had to wait is still acting on the same outcome.
-            if await self.outbox.room() and not in_step:
+            if await self.outbox.room():
                 self._let_react()
 
     @contextmanager
@@ -303,7 +308,8 @@ class Replay:
             self.fail(
                 Misuse(
                     f"The agent has awaited something outside any step for {_PATIENCE} seconds, in "
-                    f"{place}, which keeps the task from going on or parking. Do that in a step."
+                    f"{place}, which keeps the task from going on or parking. Do that in a step, "
+                    "or, if it is a lock, take it with `async with`."
                 )
             )
         elif not self._glance:

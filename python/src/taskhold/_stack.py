@@ -1,0 +1,149 @@
+"""What a suspended asyncio task awaits.
+
+asyncio has no API for that, so it is read off the task's chain of suspended coroutines.
+"""
+
+import asyncio
+import gc
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
+from types import (
+    AsyncGeneratorType,
+    CellType,
+    CoroutineType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+)
+from typing import Any, TypeAlias
+
+Branch: TypeAlias = asyncio.Task[Any]
+
+# Where one task waits for others, by the names that these have in asyncio and in AnyIO.
+_GROUPS = {"TaskGroup.__aexit__", "TaskGroup._aexit"}
+_LISTENS = {"Event.wait", "Condition.wait", "Queue.get", "Queue.put"}
+_LOCKS = {"Lock.acquire", "Semaphore.acquire"}
+_OPERATIONS = {"Task.step", "Task._wait", "Replay.write"}
+
+# The attributes that hold the frame of each, and what it awaits.
+_LINKS: dict[type, tuple[str, str]] = {
+    CoroutineType: ("cr_frame", "cr_await"),
+    GeneratorType: ("gi_frame", "gi_yieldfrom"),
+    AsyncGeneratorType: ("ag_frame", "ag_await"),
+}
+
+
+class Stack:
+    """A suspended branch's coroutines from the outside in, as far as a call to the task."""
+
+    def __init__(self, branch: Branch) -> None:
+        self._calls: list[tuple[object, FrameType]] = []
+        self.function = ""
+        self.is_in_operation = False
+        for call, frame in _chain(branch.get_coro()):
+            self.function = frame.f_code.co_qualname
+            self.is_in_operation = self.function in _OPERATIONS and _package(frame) == __package__
+            if self.is_in_operation:
+                break
+            self._calls.append((call, frame))
+        self.is_in_group = self.function in _GROUPS
+        self.is_listening = self.function in _LISTENS
+        self.lock = self._local("self") if self.function in _LOCKS else None
+
+    def place(self) -> str:
+        """The innermost line that is neither asyncio's nor ours, with no word of its directory."""
+        for _, frame in reversed(self._calls):
+            if _package(frame) not in ("asyncio", __package__):
+                return f"`{frame.f_code.co_name}`, line {frame.f_lineno}"
+        return "one of its asyncio tasks"
+
+    def entered(self) -> Iterator[object]:
+        """The context managers that it is inside, less the lock that it is still waiting for."""
+        for call, _ in self._calls:
+            yield from (it for it in _entered(call) if it is not self.lock)
+
+    def variables(self) -> Iterator[object]:
+        """What its frames refer to, such as the iterator of a `for`."""
+        for call, _ in self._calls:
+            for it in gc.get_referents(call):
+                yield from gc.get_referents(it) if isinstance(it, CellType) else [it]
+
+    def futures(self) -> list[asyncio.Future[Any]]:
+        """What it has given to `wait`, or to the `wait_for` of Python 3.11."""
+        if self._is_in("_wait"):
+            return [leaf for it in self._local("fs") for leaf in leaves(it)]
+        return leaves(self._local("fut")) if self._is_in("wait_for") else []
+
+    def members(self) -> list[asyncio.Future[Any]]:
+        """The asyncio tasks of the group whose end it awaits."""
+        return list(getattr(self._local("self"), "_tasks", ())) if self.is_in_group else []
+
+    def has_timeout(self, child: asyncio.Future[Any] | None) -> bool:
+        if self._calls and self._local("timeout") is not None and child in self.futures():
+            return True
+        return any(map(_is_ticking, (*self.entered(), *self.variables())))
+
+    def _is_in(self, function: str) -> bool:
+        return self.function == function and _package(self._calls[-1][1]) == "asyncio"
+
+    def _local(self, name: str) -> Any:
+        return self._calls[-1][1].f_locals.get(name)
+
+
+def _entered(call: object) -> Iterator[object]:
+    """A suspended frame has the `__aexit__` of each `async with` that it is inside."""
+    for it, following in pairwise([*gc.get_referents(call), None]):
+        if isinstance(it, MethodType | FunctionType) and it.__name__ == "__aexit__":
+            # From Python 3.14 the method is not bound, and its object lies next to it.
+            manager = it.__self__ if isinstance(it, MethodType) else following
+            yield manager
+            if isinstance(
+                inner := inspect.getattr_static(manager, "gen", None), AsyncGeneratorType
+            ):
+                yield from _entered(inner)  # What `asynccontextmanager` wraps.
+
+
+def _is_ticking(it: object) -> bool:
+    """Whether this is an open `timeout`, or an `as_completed` that has one."""
+    if isinstance(it, asyncio.Timeout):
+        # `repr` alone tells a timeout that has been left from one that is still open.
+        return it.when() is not None and "[active]" in repr(it)
+    if type(it).__name__ == "_AsCompletedIterator":  # From Python 3.13.
+        timer = vars(it).get("_timeout_handle")
+    elif isinstance(it, GeneratorType) and it.gi_frame and _package(it.gi_frame) == "asyncio":
+        timer = it.gi_frame.f_locals.get("timeout_handle")
+    else:
+        return False
+    return timer is not None and not timer.cancelled()
+
+
+def waiter_of(branch: Branch) -> asyncio.Future[Any] | None:
+    """What will wake the branch, or None if it is about to run."""
+    waiter = getattr(branch, "_fut_waiter", None)
+    return None if waiter is None or waiter.done() else waiter
+
+
+def leaves(future: asyncio.Future[Any]) -> list[asyncio.Future[Any]]:
+    """The futures behind one that `gather` or `shield` made. Any other stands for itself."""
+    inner = list(getattr(future, "_children", ()))
+    for callback, _ in getattr(future, "_callbacks", None) or ():
+        if getattr(callback, "__qualname__", "").startswith("shield.<locals>._outer"):
+            inner.append(inspect.getclosurevars(callback).nonlocals["inner"])
+    return [leaf for it in inner for leaf in leaves(it)] or [future]
+
+
+def _chain(call: object) -> Iterator[tuple[object, FrameType]]:
+    while call is not None and not asyncio.isfuture(call):
+        if links := _LINKS.get(type(call)):
+            if frame := getattr(call, links[0]):
+                yield call, frame
+            call = getattr(call, links[1])
+        else:
+            # What `anext` and `__await__` return does not say what it wraps.
+            call = next((it for it in gc.get_referents(call) if type(it) in _LINKS), None)
+
+
+def _package(frame: FrameType) -> object:
+    return frame.f_globals.get("__package__")
