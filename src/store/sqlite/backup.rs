@@ -15,7 +15,8 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 impl SqliteStore {
     /// Writes the database at `from`, as of one moment, to the new file `to`. A server may be using
-    /// it, and is not held up. The copy is on disk, and whole, before it gets its name.
+    /// it. Its writes pause for two seconds if its log reaches 256 MB meanwhile, and each time that
+    /// the log doubles. The copy is on disk, and whole, before it gets its name.
     ///
     /// The copy does not hold the [secret key](crate::Builder::secret_key).
     pub async fn back_up(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
