@@ -12,7 +12,7 @@ use std::{
 use sqlx::{SqliteConnection, query, sqlite::SqliteConnectOptions};
 use tokio::{
     sync::{Mutex, watch},
-    time::sleep,
+    time::{Instant, sleep},
 };
 
 use super::connections::{Connections, Held};
@@ -26,8 +26,9 @@ const LOG_PAGES: i64 = 4096;
 /// How many it may gather before a commit does the copying after all.
 pub const BACKSTOP_PAGES: i64 = 4 * LOG_PAGES;
 /// The log cannot start over under a reader. If slow reads follow each other with no gap, then at
-/// this size writes wait for them, up to the connection's busy timeout.
+/// this size writes wait for them.
 const STARVED_PAGES: i64 = 16 * LOG_PAGES;
+const WAIT_FOR_READERS: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
@@ -47,9 +48,10 @@ impl Writer {
     pub async fn open(options: &SqliteConnectOptions, lock: File) -> sqlx::Result<Arc<Self>> {
         let file = File::options().write(true).open(options.get_filename())?;
         let (used, uses) = watch::channel(());
+        let impatient = options.clone().busy_timeout(Duration::ZERO);
         let writer = Arc::new(Self {
             connection: Connections::open(options, 1).await?,
-            checkpointer: Connections::open(options, 1).await?,
+            checkpointer: Connections::open(&impatient, 1).await?,
             used,
             file: Mutex::new(Some(file.into())),
             lock,
@@ -82,7 +84,7 @@ impl Writer {
         }
         if pages >= STARVED_PAGES.max(*next_wait) {
             let _writes_wait = self.connection.lock().await?;
-            if checkpoint(db, "PRAGMA wal_checkpoint(RESTART)").await?.is_blocked {
+            if !start_over(db).await? {
                 tracing::warn!(pages, "a long read keeps the write-ahead log growing");
                 *next_wait = 2 * pages;
             }
@@ -115,6 +117,21 @@ async fn keep_checkpointing(writer: Weak<Writer>, mut uses: watch::Receiver<()>)
             sleep(AFTER_FAILURE).await;
         }
     }
+}
+
+/// Returns whether the log's readers ended in time.
+///
+/// A busy timeout would not do: SQLite then waits for one reader's slot, which new readers can keep
+/// filled for ever. Each new call looks at how far behind they really are.
+async fn start_over(db: &mut SqliteConnection) -> Result<bool> {
+    let deadline = Instant::now() + WAIT_FOR_READERS;
+    while checkpoint(db, "PRAGMA wal_checkpoint(RESTART)").await?.is_blocked {
+        if Instant::now() > deadline {
+            return Ok(false);
+        }
+        sleep(LOOK_EVERY).await;
+    }
+    Ok(true)
 }
 
 /// Returns how many of the log's pages have been copied by now.
