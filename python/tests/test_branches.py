@@ -270,6 +270,8 @@ async def test_output_from_a_loop_that_polls_a_step_is_refused(pause, quiet_turn
 
     async def agent(task):
         job = asyncio.create_task(task.step("job", never, task))
+        for _ in range(2):
+            await asyncio.sleep(0)  # Lets the step begin.
         for _ in range(100):
             await pause()
             await task.emit("log", ".", append=True)
