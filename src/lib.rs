@@ -49,6 +49,7 @@ mod task;
 mod telemetry;
 mod tenant;
 mod transport;
+mod vacancy;
 mod variables;
 
 pub use agent::{Agent, Step, TaskContext};

@@ -171,7 +171,7 @@ impl Builder {
     /// Serves in the background.
     pub async fn start(self) -> Result<Server, StartError> {
         self.check()?;
-        let listener = Listener::bind(self.listen, self.access.tls.clone())?;
+        let listener = Listener::bind(self.listen, self.access.tls.clone()).await?;
         let url = self.public_url.clone().unwrap_or_else(|| listener.url());
         let (router, runtime) = self.assemble(url, true).await?;
         Ok(Server::spawn(listener, runtime, router))

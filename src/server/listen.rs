@@ -27,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::{Runtime, StartError, Tls};
+use crate::vacancy::once_free;
 
 /// How long a connection may go without a request. Longer than the minute after which most load
 /// balancers let go, so that they never reuse one that is closing.
@@ -42,15 +43,16 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, tls: Option<Tls>) -> Result<Self, StartError> {
-        let bind = || -> io::Result<Self> {
+    pub async fn bind(address: SocketAddr, tls: Option<Tls>) -> Result<Self, StartError> {
+        let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
             socket.bind(address)?;
-            let socket = socket.listen(4096)?;
-            Ok(Self { address: socket.local_addr()?, socket, tls })
+            socket.listen(4096)
         };
-        bind().map_err(|error| StartError::Listen(address, error))
+        let failed = |error| StartError::Listen(address, error);
+        let socket = once_free(io::ErrorKind::AddrInUse, listen).await.map_err(failed)?;
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls })
     }
 
     pub fn url(&self) -> String {

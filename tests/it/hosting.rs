@@ -1,6 +1,6 @@
 //! A server runs in the background or inside another app, says how it is, and stops in good order.
 
-use std::{future::pending, time::Duration};
+use std::{fs::File, future::pending, pin::pin, time::Duration};
 
 use axum::{Router, routing::get};
 use serde_json::{Value, json};
@@ -136,6 +136,27 @@ async fn a_step_that_outlasts_the_drain_is_dropped_and_runs_again_at_the_next_st
     NOTES.until("began").await;
     let server = timeout(PATIENCE, server.restart(builder())).await.expect("the drain should end");
     assert_eq!(server.client().settled(&id).await.status.state, Completed);
+}
+
+#[tokio::test]
+async fn a_start_waits_for_the_port_and_the_lock_that_a_killed_server_still_holds() {
+    let database = Database::sqlite();
+    let port = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = port.local_addr().unwrap();
+    let path = database.url().strip_prefix("sqlite://").unwrap();
+    let lock = File::create(format!("{path}.lock")).unwrap();
+    lock.lock().unwrap();
+
+    let start = Embedded::prepare(Server::builder().agent(Demo), &database).listen(address).start();
+    let mut start = pin!(start);
+    let moment = Duration::from_millis(200);
+    assert!(timeout(moment, &mut start).await.is_err(), "the port is taken");
+    drop(port);
+    assert!(timeout(moment, &mut start).await.is_err(), "the lock is taken");
+    drop(lock);
+
+    let _server = start.await.unwrap();
+    assert_eq!(probe(&format!("http://{address}"), "/ready").await.0, 200);
 }
 
 #[tokio::test]

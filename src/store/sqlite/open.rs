@@ -1,7 +1,7 @@
 //! Opening the file: its permissions, its lock, its settings and its migrations.
 
 use std::{
-    fs::{File, OpenOptions, TryLockError},
+    fs::{File, OpenOptions},
     io,
     path::Path,
     time::Duration,
@@ -18,7 +18,10 @@ use super::{
     Connections, SqliteStore, commit,
     writer::{BACKSTOP_PAGES, Writer},
 };
-use crate::store::{Result, StoreError, sql};
+use crate::{
+    store::{Result, StoreError, sql},
+    vacancy::once_free,
+};
 
 const MIGRATIONS: &[(&str, &str)] =
     &[("tasks", include_str!("../../../migrations/sqlite/0001_tasks.sql"))];
@@ -33,7 +36,7 @@ impl SqliteStore {
         if path == Path::new(":memory:") {
             return Err(cannot_open(&"tasks are kept on disk; give the path of a file"));
         }
-        let lock = create_and_lock(path).map_err(|error| cannot_open(&error))?;
+        let lock = create_and_lock(path).await.map_err(|error| cannot_open(&error))?;
 
         let options = SqliteConnectOptions::new()
             .filename(path)
@@ -74,19 +77,19 @@ impl SqliteStore {
 
 /// The lock is a file of its own, since closing any handle to the database would drop the locks
 /// that SQLite holds on it.
-fn create_and_lock(database: &Path) -> io::Result<File> {
+async fn create_and_lock(database: &Path) -> io::Result<File> {
     match private_file().create_new(true).open(database) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }
     let lock =
         private_file().create(true).open(database.canonicalize()?.with_added_extension("lock"))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::Error(error)) => Err(error),
-        Err(TryLockError::WouldBlock) => Err(io::Error::other(
+    let taken = io::ErrorKind::WouldBlock;
+    match once_free(taken, || Ok(lock.try_lock()?)).await {
+        Err(error) if error.kind() == taken => Err(io::Error::other(
             "another server is using it; stop that one, or use Postgres to run several",
         )),
+        result => result.map(|()| lock),
     }
 }
 
