@@ -10,12 +10,18 @@ from test_app import Post, never, saved
 from taskhold import _replay
 
 
+async def lines_of(kinds, agent, **first):
+    """The agent's lines for as long as they are of these kinds, and the first that is not."""
+    post, lines = Post(agent, **first), []
+    while (line := await post.line()).keys() <= kinds:
+        lines.append(line)
+    return lines, line
+
+
 async def ending(agent, **first):
     """The names that the agent began, and its last line."""
-    post, begun = Post(agent, **first), []
-    while (line := await post.line()).keys() <= {"begin", "drop"}:
-        begun += [line["begin"]["key"][0]] if "begin" in line else []
-    return begun, line
+    lines, last = await lines_of({"begin", "drop"}, agent, **first)
+    return [line["begin"]["key"][0] for line in lines if "begin" in line], last
 
 
 async def under_timeout(call):
@@ -277,10 +283,8 @@ async def test_output_from_a_loop_that_polls_a_step_is_refused(pause, quiet_turn
             await task.emit("log", ".", append=True)
         job.cancel()
 
-    post = Post(agent)
-    while (line := await post.line()).keys() <= {"begin", "emit", "drop"}:
-        pass
-    assert "wrote output while 'job' was open" in line["fail"]["message"]
+    _, last = await lines_of({"begin", "emit", "drop"}, agent)
+    assert "wrote output while 'job' was open" in last["fail"]["message"]
 
 
 async def test_output_may_follow_io_that_ended_before_a_wait_began():
@@ -304,10 +308,9 @@ async def test_output_may_follow_an_outcome_that_came_after_io():
 
         await asyncio.gather(fetch(), task.wait_for("news"))
 
-    post, lines = Post(agent, journal=[saved("first")]), []
-    while (line := await post.line()).keys() <= {"begin", "emit"}:
-        lines += line
-    assert (sorted(lines), line) == (["begin", "emit"], {"idle": [["news", 0]]})
+    lines, last = await lines_of({"begin", "emit"}, agent, journal=[saved("first")])
+    assert sorted(kind for line in lines for kind in line) == ["begin", "emit"]
+    assert last == {"idle": [["news", 0]]}
 
 
 async def through_a_queue(call):
@@ -339,10 +342,9 @@ async def test_output_may_follow_an_outcome_that_another_branch_relays(relay):
         await task.emit("log", ".")
         await news
 
-    post, lines = Post(agent, journal=[saved("first")]), []
-    while (line := await post.line()).keys() <= {"begin", "emit"}:
-        lines += line
-    assert (sorted(lines), line) == (["begin", "emit"], {"idle": [["news", 0]]})
+    lines, last = await lines_of({"begin", "emit"}, agent, journal=[saved("first")])
+    assert sorted(kind for line in lines for kind in line) == ["begin", "emit"]
+    assert last == {"idle": [["news", 0]]}
 
 
 async def test_output_that_a_step_feeds_to_another_branch_is_refused(monkeypatch):
@@ -358,10 +360,8 @@ async def test_output_that_a_step_feeds_to_another_branch_is_refused(monkeypatch
         await task.emit("log", await words.get())
         job.cancel()
 
-    post = Post(agent, run=[{"key": ["job", 0], "attempt": 1}])
-    while not (line := await post.line()).keys() & {"fail", "complete"}:
-        pass
-    assert "wrote output while 'job' was open" in line["fail"]["message"]
+    _, last = await lines_of({"begin"}, agent, run=[{"key": ["job", 0], "attempt": 1}])
+    assert "wrote output while 'job' was open" in last["fail"]["message"]
 
 
 async def test_a_step_that_streams_holds_up_no_other_outcome():

@@ -40,17 +40,17 @@ class Stack:
 
     def __init__(self, branch: Branch) -> None:
         self._calls: list[tuple[object, FrameType]] = []
-        self.function = ""
+        self._function = ""
         self.is_in_operation = False
         for call, frame in _chain(branch.get_coro()):
-            self.function = frame.f_code.co_qualname
-            self.is_in_operation = self.function in _OPERATIONS and _package(frame) == __package__
+            self._function = frame.f_code.co_qualname
+            self.is_in_operation = self._function in _OPERATIONS and _package(frame) == __package__
             if self.is_in_operation:
                 break
             self._calls.append((call, frame))
-        self.is_in_group = self.function in _GROUPS
-        self.is_listening = self.function in _LISTENS
-        self.lock = self._local("self") if self.function in _LOCKS else None
+        self.is_in_group = self._function in _GROUPS
+        self.is_listening = self._function in _LISTENS
+        self.lock = self._local("self") if self._function in _LOCKS else None
 
     def place(self) -> str:
         """The innermost line that is neither asyncio's nor ours, with no word of its directory."""
@@ -86,7 +86,7 @@ class Stack:
         return any(map(_is_ticking, (*self.entered(), *self.variables())))
 
     def _is_in(self, function: str) -> bool:
-        return self.function == function and _package(self._calls[-1][1]) == "asyncio"
+        return self._function == function and _package(self._calls[-1][1]) == "asyncio"
 
     def _local(self, name: str) -> Any:
         return self._calls[-1][1].f_locals.get(name)
