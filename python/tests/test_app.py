@@ -157,6 +157,23 @@ async def test_the_secret_comes_from_the_environment_if_it_is_left_out(monkeypat
     assert await WorkerRequest(taskhold.agent(echo)).result() == "hello"
 
 
+async def test_the_next_secret_is_accepted_too_but_not_halfway_through_a_request(monkeypatch):
+    async def agent(task):
+        return await task.step("pay", must_not_run, task)
+
+    monkeypatch.setenv("WORKER_SECRET", "old")
+    monkeypatch.setenv("WORKER_SECRET_NEXT", SECRET)
+    assert await WorkerRequest(taskhold.agent(echo)).result() == "hello"
+    assert await WorkerRequest(taskhold.agent(echo), signing_secret="old").result() == "hello"
+    assert await WorkerRequest(echo, secrets="old").status() == 401
+
+    exchange = WorkerRequest(taskhold.agent(agent))
+    await exchange.line()
+    exchange.signing_secret = "old"
+    exchange.send_line(1, saved("pay", "forged"))
+    assert await exchange.line() is None
+
+
 @pytest.mark.parametrize("secret", ["", [], [SECRET, ""], None])
 def test_an_agent_needs_a_secret(secret, monkeypatch):
     monkeypatch.delenv("WORKER_SECRET", raising=False)

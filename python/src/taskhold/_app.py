@@ -47,7 +47,7 @@ class Agent:
         self, function: AgentFunction, *, secret: Secrets | None = None, max_age: float = 300
     ) -> None:
         """Serve `function`. See `agent` for the settings."""
-        secret = os.environ.get("WORKER_SECRET", "") if secret is None else secret
+        secret = _secrets_from_environment() if secret is None else secret
         secrets = [secret] if isinstance(secret, str) else secret
         if not secrets or not all(secrets):
             raise ValueError(
@@ -150,10 +150,15 @@ def agent(
 
     A request is served only if it was signed with `secret` at most `max_age` seconds ago. If
     `secret` is a list, any of its items is accepted. Without `secret`, the environment variable
-    `WORKER_SECRET` is used.
+    `WORKER_SECRET` is used, and also `WORKER_SECRET_NEXT` if that is set.
     """
     decorate = partial(Agent, secret=secret, max_age=max_age)
     return decorate if function is None else decorate(function)
+
+
+def _secrets_from_environment() -> list[str]:
+    current, upcoming = os.environ.get("WORKER_SECRET", ""), os.environ.get("WORKER_SECRET_NEXT")
+    return [current, upcoming] if upcoming else [current]
 
 
 async def _send_text(send: Send, status: int, text: str) -> None:
