@@ -35,7 +35,15 @@ class WorkerRequest:
     """Sends one signed request to an agent's app, and reads the lines of the response."""
 
     def __init__(
-        self, function, *, secrets=SECRET, signing_secret=SECRET, age=0, tamper=None, **first_line
+        self,
+        function,
+        *,
+        secrets=SECRET,
+        signing_secret=SECRET,
+        age=0,
+        tamper=None,
+        host=None,
+        **first_line,
     ):
         self.signing_secret, self.time = signing_secret, str(int(time.time()) - age)
         self.requests, self.responses = asyncio.Queue(), asyncio.Queue()
@@ -68,7 +76,9 @@ class WorkerRequest:
         scope = {"type": "http", "method": "POST", "headers": pairs}
         is_app = isinstance(function, taskhold.Agent)
         app = function if is_app else taskhold.agent(secret=secrets)(function)
-        self.serving = asyncio.create_task(app(scope, self.requests.get, self.responses.put))
+        self.serving = asyncio.create_task(
+            (host or app)(scope, self.requests.get, self.responses.put)
+        )
         # The line is sent in two chunks, because a real one can be split anywhere.
         self.write(line[:10])
         self.write(line[10:])
@@ -83,7 +93,7 @@ class WorkerRequest:
         self.requests.put_nowait({"type": "http.request", "body": text.encode(), "more_body": more})
 
     def send_line(self, number, content):
-        line = json.dumps(content) + "\n"
+        line = (content if isinstance(content, str) else json.dumps(content)) + "\n"
         self.write(f"{self.sign(f'token/{number}', line)} {line}")
 
     async def status(self):
@@ -98,10 +108,13 @@ class WorkerRequest:
     async def any_line(self):
         while not self.lines:
             event = await self.responses.get()
-            self.lines += map(json.loads, filter(None, event.get("body", b"").split(b"\n")))
+            self.lines += map(self.parse, filter(None, event.get("body", b"").split(b"\n")))
             if "body" in event and not event["more_body"]:
                 self.lines.append(None)
         return self.lines.pop(0)
+
+    def parse(self, line):
+        return json.loads(line)
 
     async def result(self):
         while "complete" not in (line := await self.line()):

@@ -42,7 +42,7 @@ async def test_abilities_come_first_and_claims_share_a_line_before_the_next():
 
     lines = await response_lines(agent, journal=[saved("add", 0, n) for n in range(3)])
     assert lines[:3] == [
-        {"abilities": ["claims", "stop"]},
+        {"abilities": ["claims", "stop", "start", "stay"]},
         {"claim": [["add", 0], ["add", 1], ["add", 2]]},
         {"removed": "gone"},
     ]

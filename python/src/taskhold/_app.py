@@ -10,19 +10,22 @@ from types import CellType
 from typing import TypeAlias, TypeVar, overload
 
 from ._attempt import RunAttempt
-from ._connection import AsgiEvent, Disconnected, Receive, RequestReader, Send
+from ._connection import AsgiEvent, Disconnected, Receive, RequestReader, ResponseWriter, Send
 from ._content import Content, Message
 from ._errors import log
+from ._exchange import Exchange, Recipient
 from ._fingerprint import Fingerprinter, shared_cells
 from ._running_bodies import wait_for_bodies
 from ._shared_locks import watch_locks
+from ._sharing import SharedAttempts, process_header
 from ._signature import RequestRefused, Verifier
 from ._sockets import guard_sockets
 from ._step import call_function
 from ._task import Task, current_task
 from ._task_info import CanceledTask
-from ._tracing import joined_trace
-from ._wire import Json
+from ._tracing import context_in_trace
+from ._wire import Json, encode
+from ._writer import AttemptWriter
 
 AgentFunction: TypeAlias = Callable[[Task], Awaitable[Content | Message | None]]
 Secrets: TypeAlias = str | Sequence[str]
@@ -36,11 +39,17 @@ _PROBE_PROTOCOL = 0
 # its held tasks again when it sees one.
 _STARTED_HEADER = (b"taskhold-started", b"%d" % (time.time() * 1000))
 
+_TRACE_HEADERS = ("traceparent", "tracestate")
+
+UNDER_TEST = "taskhold.under_test"
+"""`taskhold.testing` sets this key of the ASGI scope. Each attempt then has a request of its own,
+which a test can cut, and each wait ends in a replay."""
+
 
 class Agent:
     """An ASGI app that runs an agent's tasks for taskhold.
 
-    It keeps no state between requests, so any copy of it can serve any attempt.
+    It keeps no task between requests, so any copy of it can serve any attempt.
     """
 
     def __init__(
@@ -62,6 +71,8 @@ class Agent:
         self._secrets = [secret.encode() for secret in secrets]
         self._max_age = max_age
         self._cancel_hook: Callable[[CanceledTask], object] | None = None
+        self._is_duplex = False
+        """Whether the host has been seen to pass on a line that was sent during a response."""
 
     def on_cancel(self, hook: CancelHook) -> CancelHook:
         """Decorate the function that undoes what a canceled task had started.
@@ -97,28 +108,43 @@ class Agent:
         first_line: Json = json.loads(verifier.verify_first(await reader.read_line() or b""))
         if first_line["protocol"] == _PROBE_PROTOCOL:
             return await _send_text(send, 426, "This worker is well.")
-        if first_line["protocol"] != _PROTOCOL:
-            raise RequestRefused(
-                426, "taskhold speaks another version of the protocol than this package."
-            )
-        if "now" not in first_line:
-            raise RequestRefused(
-                426, "taskhold is older than this package. Upgrade the server first."
-            )
-        attempt = RunAttempt(first_line, reader, verifier)
-        traceparent = headers.get(b"traceparent", b"").decode("latin-1") or None
-        with joined_trace(headers):
-            if first_line["canceled"]:
-                hook = partial(self._run_cancel_hook, CanceledTask(first_line, traceparent))
-                await attempt.run_cancel_hook(hook, send)
-            else:
-                fingerprinter = Fingerprinter(first_line["task"], self._shared_cells)
-                task = Task(first_line["task"], traceparent, attempt.run, fingerprinter)
-                await attempt.run_agent(partial(self._run_agent, task), send)
+        _check_version(first_line)
+        response = ResponseWriter(send)
+        recipient: Recipient
+        if first_line.get("shared"):
+            await response.open(headers=[process_header()])
+            recipient = SharedAttempts(response, self._start_attempt)
+        else:
+            for name in _TRACE_HEADERS:
+                if value := headers.get(name.encode()):
+                    first_line[name] = value.decode("latin-1")
+            if is_under_test := UNDER_TEST in scope:
+                first_line["stay"] = False
+            abilities = encode({"abilities": self._abilities(is_under_test)}, is_plain=True)
+            await response.open(b"\n" if first_line["canceled"] else abilities)
+            recipient = self._start_attempt(first_line, AttemptWriter(response, response.close))
+        exchange = Exchange(reader, verifier, response, recipient, first_line["heartbeat"])
+        await exchange.run()
+        self._is_duplex |= exchange.has_read_a_line
 
-    async def _run_agent(self, task: Task) -> Content | Message | None:
-        current_task.set(task)
-        return await self._function(task)
+    def _abilities(self, is_under_test: bool) -> list[str]:
+        abilities = ["claims", "stop", "start"]
+        if not is_under_test:
+            abilities += ["stay", "share"] if self._is_duplex else ["stay"]
+        return abilities
+
+    def _start_attempt(self, first_line: Json, writer: AttemptWriter) -> RunAttempt:
+        attempt = RunAttempt(first_line, writer)
+        traceparent, context = first_line.get("traceparent"), context_in_trace(first_line)
+        if first_line["canceled"]:
+            hook = partial(self._run_cancel_hook, CanceledTask(first_line, traceparent))
+            attempt.start_cancel_hook(hook, context)
+        else:
+            fingerprinter = Fingerprinter(first_line["task"], self._shared_cells)
+            task = Task(first_line["task"], traceparent, attempt.run, fingerprinter)
+            context.run(current_task.set, task)
+            attempt.start_agent(partial(self._function, task), context)
+        return attempt
 
     @cached_property
     def _shared_cells(self) -> dict[int, CellType]:
@@ -154,6 +180,15 @@ def agent(
     """
     decorate = partial(Agent, secret=secret, max_age=max_age)
     return decorate if function is None else decorate(function)
+
+
+def _check_version(first_line: Json) -> None:
+    if first_line["protocol"] != _PROTOCOL:
+        raise RequestRefused(
+            426, "taskhold speaks another version of the protocol than this package."
+        )
+    if "now" not in first_line and "shared" not in first_line:
+        raise RequestRefused(426, "taskhold is older than this package. Upgrade the server first.")
 
 
 def _secrets_from_environment() -> list[str]:

@@ -1,97 +1,97 @@
-"""One attempt at a run: it runs the agent, reads taskhold's lines and sends heartbeats."""
+"""One attempt at a run: it runs the agent or its cancel hook, and acts on taskhold's lines."""
 
 import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from contextvars import copy_context
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context
+from typing import Any
 
-from ._connection import Disconnected, RequestReader, ResponseWriter, Send
 from ._content import Content, Message, message_to_wire
-from ._errors import Error, Misuse, error_to_wire, first_exception, log, to_error
+from ._errors import Error, Misuse, error_to_wire, first_exception, to_error
 from ._locations import authors_line, raising_lines
 from ._run import IO_ADVICE, Run, mismatch_line
 from ._running_bodies import wait_for_bodies
-from ._signature import RequestRefused, Verifier
 from ._step import StepAttempt
 from ._wire import Json, encode
-
-# After the first number of heartbeats without a line from taskhold, the attempt ends as soon as the
-# agent needs one. After the second, taskhold is assumed to be gone and the attempt ends at once.
-_MISSED_HEARTBEATS_BEFORE_IDLE = 2
-_MISSED_HEARTBEATS_BEFORE_STOP = 12
+from ._writer import AttemptWriter
 
 # These limit the message that an operator sees for a held task.
 _MAX_ERROR_CHARS = 300
 _MAX_STEP_NAMES = 5
 
-_ABILITIES = encode({"abilities": ["claims", "stop"]})
+_COMPLETED_WITHOUT_MESSAGE = encode({"complete": {"message": None}})
 
 # asyncio says this when the agent's own code awaits something that belongs to the real loop.
 _OTHER_LOOP_ERROR = re.compile("(attached|bound) to a different (event )?loop")
 
-# The event loop holds only weak references to asyncio tasks. This set keeps a canceled hook alive
-# until it has finished cleaning up.
-_hook_tasks: set[asyncio.Task[None]] = set()
+# The event loop holds only weak references to asyncio tasks. This set keeps a canceled helper, such
+# as a hook, alive until it has finished cleaning up.
+_helpers: set[asyncio.Task[None]] = set()
 
 Work = Callable[[], Awaitable[Content | Message | None]]
 
 
 class RunAttempt:
-    """Serves one request from taskhold, from its first line to the end of the response."""
+    """Serves one attempt, from its first line to its last."""
 
-    def __init__(self, first_line: Json, reader: RequestReader, verifier: Verifier) -> None:
-        self._writer = ResponseWriter()
-        self.run = Run(first_line, self._writer)
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, first_line: Json, writer: AttemptWriter) -> None:
+        self.run = Run(first_line, writer)
         self._task_id: str = first_line["task"]["id"]
-        self._log_name = f"Task {self._task_id}"
-        self._stop_reporter: asyncio.Task[None] | None = None
-        self._heartbeat_seconds: float = first_line["heartbeat"]
-        self._reader = reader
-        self._verifier = verifier
-        self._missed_heartbeats: int | None = 0
-        """This is None once the request has ended, because no more lines are expected then."""
+        self.log_name = f"Task {self._task_id}"
+        self._helpers: list[asyncio.Task[None]] = []
+        self._has_request_ended = False
 
-    async def run_agent(self, agent: Work, send: Send) -> None:
-        await self._writer.open(send, _ABILITIES)
-        self.run.start(self._run_to_end(agent), copy_context())
-        await self._exchange_lines(send)
+    def start_agent(self, agent: Work, context: Context) -> None:
+        self.run.start(self._run_to_end(agent), context)
 
-    async def run_cancel_hook(self, hook: Work, send: Send) -> None:
+    def start_cancel_hook(self, hook: Work, context: Context) -> None:
         """A hook has no journal and may do I/O, so it runs on the real loop."""
-        await self._writer.open(send, b"\n")
-        running = asyncio.create_task(self._run_to_end(hook))
-        _hook_tasks.add(running)
-        running.add_done_callback(_hook_tasks.discard)
-        try:
-            await self._exchange_lines(send)
-        finally:
-            running.cancel()
+        self._start_helper(self._run_to_end(hook), context)
 
-    async def _exchange_lines(self, send: Send) -> None:
-        reading = asyncio.create_task(self._read_lines())
-        self._heartbeat_timer = self._loop.call_later(self._heartbeat_seconds, self._on_heartbeat)
-        try:
-            # Some ASGI servers raise OSError when the other side has disconnected.
-            with suppress(OSError):
-                await self._writer.send_until_closed(send)
-        finally:
-            self.run.end()
-            self._heartbeat_timer.cancel()
-            reading.cancel()
-            if self._stop_reporter:
-                self._stop_reporter.cancel()
+    def receive(self, line: bytes) -> None:
+        self.act_on(json.loads(line))
+
+    def act_on(self, line: Json) -> None:
+        if self.run.is_over:
+            return
+        if "stop" in line:
+            step_attempts = [*self.run.replay.step_attempts]
+            self.run.stop()
+            self._start_helper(self._report_stop(step_attempts))
+        else:
+            self.run.receive(line)
+
+    def end_request(self) -> None:
+        self._has_request_ended = True
+        self.run.set_can_receive(False)
+
+    def set_silent(self, is_silent: bool) -> None:
+        self.run.set_can_receive(not (is_silent or self._has_request_ended))
+
+    def abort(self) -> None:
+        self.run.end(None)
+        while self._helpers:
+            self._helpers.pop().cancel()
+
+    def _start_helper(
+        self, work: Coroutine[Any, Any, None], context: Context | None = None
+    ) -> None:
+        """Run a coroutine on the real loop, until it ends or the attempt is aborted."""
+        helper = asyncio.create_task(work, context=context)
+        self._helpers.append(helper)
+        _helpers.add(helper)
+        helper.add_done_callback(_helpers.discard)
 
     async def _run_to_end(self, work: Work) -> None:
+        last_line: bytes | None
         try:
             last_line = _completion_line(await work())
         except BaseException as exception:
             if self.run.is_over and isinstance(exception, asyncio.CancelledError):
                 raise
             self._check_for_io(first_exception(exception))
-            last_line = b"" if self.run.is_over else self._failure_line(exception)
+            last_line = None if self.run.is_over else self._failure_line(exception)
         if not self.run.is_over:
             self.run.end(last_line)
 
@@ -103,7 +103,7 @@ class RunAttempt:
             )
 
     def _failure_line(self, exception: BaseException) -> bytes:
-        error, changed = to_error(exception, self._log_name), self.run.changed_steps
+        error, changed = to_error(exception, self.log_name), self.run.changed_steps
         if not changed or isinstance(first_exception(exception), Error):
             return encode({"fail": error_to_wire(error)})
         names = [*dict.fromkeys(repr(name) for name, _ in changed)]
@@ -115,68 +115,25 @@ class RunAttempt:
             "those steps again, unless they are at most once or you keep their results.",
         )
 
-    async def _read_lines(self) -> None:
-        try:
-            while (line := await self._reader.read_line()) is not None:
-                self._missed_heartbeats = 0
-                if line.strip():
-                    self._handle_line(json.loads(self._verifier.verify_next(line)))
-            self._missed_heartbeats = None
-            self._set_can_receive(False)
-            await self._reader.wait_for_disconnect()
-        except Disconnected:
-            pass
-        except RequestRefused as refusal:
-            log.warning("%s was stopped. %s", self._log_name, refusal)
-        finally:
-            self.run.end()
-
-    def _handle_line(self, line: Json) -> None:
-        if self.run.is_over:
-            return
-        if "stop" in line:
-            self._stop_reporter = asyncio.create_task(
-                self._report_stop([*self.run.replay.step_attempts])
-            )
-            self.run.stop()
-        else:
-            self.run.replay.receive(line)
-
     async def _report_stop(self, step_attempts: list[StepAttempt]) -> None:
         """Report the results that bodies return after a stop, so the cancel hook can undo them."""
 
         async def report(attempt: StepAttempt) -> None:
             await wait_for_bodies(self._task_id, attempt.call.key)
-            self._writer.put(attempt.late_value_line())
+            if line := attempt.late_value_line():
+                self.run.writer.put(line)
 
         await asyncio.gather(*map(report, step_attempts))
-        has_stopped = await wait_for_bodies(self._task_id)
-        self.run.end(encode({"stopped": {}}) if has_stopped else b"")
-
-    def _on_heartbeat(self) -> None:
-        """Send a heartbeat, and check how long taskhold has been silent.
-
-        Silence is counted in heartbeats rather than in seconds, so that a blocked event loop is not
-        mistaken for a silent server.
-        """
-        self._writer.put(b"\n")
-        self._heartbeat_timer = self._loop.call_later(self._heartbeat_seconds, self._on_heartbeat)
-        if self._missed_heartbeats is None:
-            return
-        self._missed_heartbeats += 1
-        if self._missed_heartbeats > _MISSED_HEARTBEATS_BEFORE_STOP:
-            log.warning("%s was stopped, as taskhold has fallen silent.", self._log_name)
-            self.run.end()
+        if await wait_for_bodies(self._task_id):
+            self.run.end(encode({"stopped": {}}))
         else:
-            self._set_can_receive(self._missed_heartbeats <= _MISSED_HEARTBEATS_BEFORE_IDLE)
-
-    def _set_can_receive(self, can_receive: bool) -> None:
-        self.run.replay.can_receive = can_receive
-        self.run.scheduler.wake()
+            self.run.end()
 
 
 def _completion_line(returned: Content | Message | None) -> bytes:
-    message = None if returned is None else message_to_wire(returned)
+    if returned is None:
+        return _COMPLETED_WITHOUT_MESSAGE
+    message = message_to_wire(returned)
     try:
         return encode({"complete": {"message": message}})
     except ValueError as problem:

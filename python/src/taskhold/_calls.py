@@ -42,7 +42,12 @@ class CallSpec:
     def kind(self) -> Kind:
         return _KIND_BY_METHOD[self.method]
 
-    def begin_line(self, call: Call) -> bytes:
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether this is a step whose body may run more than once."""
+        return self.method == "step" and not self.details.get("at_most_once")
+
+    def begin_line(self, call: Call, is_started: bool) -> bytes:
         """Return the line that tells taskhold of this call."""
         details = self.details
         if self.method == "wait_for" and self.was:
@@ -54,7 +59,9 @@ class CallSpec:
             begin["body"] = self.body
         if self.added:
             begin["added"] = True
-        return encode_or_misuse({"begin": begin}, self.name)
+        if is_started:
+            begin["started"] = True
+        return encode_or_misuse({"begin": begin}, self.name, is_plain=self.method == "step")
 
 
 @dataclass(slots=True)
@@ -80,12 +87,14 @@ class OpenCall:
     body: Body | None = None
     begin_line: bytes = b""
     has_begun: bool = False
+    is_eager: bool = False
+    """Whether the first attempt at its body starts with no order."""
     attempt: StepAttempt | None = None
     """The attempt at its body that is running."""
 
 
-def encode_or_misuse(line: Json, name: str) -> bytes:
+def encode_or_misuse(line: Json, name: str, *, is_plain: bool = False) -> bytes:
     try:
-        return encode(line)
+        return encode(line, is_plain=is_plain)
     except ValueError as problem:
         raise Misuse(f"What was given for {name!r} {problem}") from problem

@@ -1,21 +1,15 @@
-"""Reads and writes the lines of the worker protocol over one ASGI request."""
+"""Reads the lines of one ASGI request, and writes the lines of its response."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any, TypeAlias
-
-from ._wire import Key, encode
 
 AsgiEvent: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[AsgiEvent]]
 Send: TypeAlias = Callable[[AsgiEvent], Awaitable[None]]
+Header: TypeAlias = tuple[bytes, bytes]
 
 _HEADERS = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
-MAX_BUFFERED_BYTES = 1 << 20
-
-# Claims are buffered for up to this long, so that they can be sent along with the next line.
-_CLAIM_DELAY_SECONDS = 0.02
-_CLAIMS_PER_LINE = 1000
 
 
 class Disconnected(Exception):
@@ -56,67 +50,49 @@ class RequestReader:
 
 
 class ResponseWriter:
-    """Writes the response. Lines that are queued during one send go out together in the next."""
+    """Writes the response. What is queued in one turn of the event loop goes out in one write."""
 
-    def __init__(self) -> None:
-        self.is_closed = False
-        self._loop = asyncio.get_running_loop()
-        self._buffer = bytearray()
-        self._has_lines = asyncio.Event()
-        self._has_space = asyncio.Event()
-        self._claims: list[Key] = []
-        self._claim_timer: asyncio.TimerHandle | None = None
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._is_closed = False
+        self._lines: list[bytes] = []
+        self._after_send: list[Callable[[], object]] = []
+        self._has_work = asyncio.Event()
 
-    def claim(self, key: Key) -> None:
-        """Tell taskhold that the code has made a call that is already in the journal.
-
-        A replay makes many such claims in a row, so they are batched into one line.
-        """
-        self._claims.append(key)
-        if len(self._claims) >= _CLAIMS_PER_LINE:
-            self._flush_claims()
-        elif not self._claim_timer:
-            self._claim_timer = self._loop.call_later(_CLAIM_DELAY_SECONDS, self._flush_claims)
-
-    def _flush_claims(self) -> None:
-        if self._claim_timer:
-            self._claim_timer.cancel()
-        claims, self._claims, self._claim_timer = self._claims, [], None
-        self.put(encode({"claim": claims}))
-
-    def put(self, line: bytes) -> None:
-        if self._claims:
-            self._flush_claims()
-        if not self.is_closed:
-            self._buffer += line
-            self._has_lines.set()
-
-    def close(self) -> None:
-        self.is_closed = True
-        self._has_lines.set()
-        self._has_space.set()
-
-    async def wait_for_space(self) -> None:
-        while len(self._buffer) >= MAX_BUFFERED_BYTES and not self.is_closed:
-            self._has_space.clear()
-            await self._has_space.wait()
-
-    async def open(self, send: Send, first_line: bytes) -> None:
+    async def open(self, first_line: bytes = b"\n", headers: Iterable[Header] = ()) -> None:
         """Start the response.
 
         A first line is sent at once, because some servers and middleware do not send the headers
         until there is a body.
         """
-        await send({"type": "http.response.start", "status": 200, "headers": list(_HEADERS)})
-        await send({"type": "http.response.body", "body": first_line, "more_body": True})
+        await self._send(
+            {"type": "http.response.start", "status": 200, "headers": [*_HEADERS, *headers]}
+        )
+        await self._send({"type": "http.response.body", "body": first_line, "more_body": True})
 
-    async def send_until_closed(self, send: Send) -> None:
+    def put(self, line: bytes) -> None:
+        if not self._lines:
+            self._has_work.set()
+        self._lines.append(line)
+
+    def after_send(self, callback: Callable[[], object]) -> None:
+        """Call a function once the lines that are queued now have been handed to the socket."""
+        self._after_send.append(callback)
+        self._has_work.set()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._has_work.set()
+
+    async def send_until_closed(self) -> None:
         """Send the queued lines as they arrive, until the writer is closed."""
         more = True
         while more:
-            await self._has_lines.wait()
-            self._has_lines.clear()
-            body, more = bytes(self._buffer), not self.is_closed
-            self._buffer.clear()
-            self._has_space.set()
-            await send({"type": "http.response.body", "body": body, "more_body": more})
+            await self._has_work.wait()
+            self._has_work.clear()
+            body, self._lines = b"".join(self._lines), []
+            callbacks, self._after_send = self._after_send, []
+            more = not self._is_closed
+            await self._send({"type": "http.response.body", "body": body, "more_body": more})
+            for callback in callbacks:
+                callback()

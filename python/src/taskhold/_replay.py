@@ -4,7 +4,7 @@ Outcomes are delivered one at a time, in the order of the journal, and new calls
 the saved ones. So code that joins or races calls takes the same path on every replay.
 
 taskhold sends two kinds of line about a call: its outcome, or a run order, which tells the worker
-to run a step's body.
+to run a step's body. An outcome may carry a permit, under which a new step starts with no order.
 """
 
 import asyncio
@@ -14,10 +14,10 @@ from collections.abc import Callable
 from functools import partial
 
 from ._calls import CallSpec, Ended, OpenCall, encode_or_misuse
-from ._connection import ResponseWriter
 from ._matching import Call, Kind, Matcher
-from ._step import Body, StepAttempt, start_attempt
+from ._step import Body, StepAttempt
 from ._wire import Json, Key, encode, key_of
+from ._writer import AttemptWriter
 
 # The worker goes idle by itself when only calls of these kinds are open. A wait for a child is not
 # among them, because the child may have ended already. If it has not, taskhold ends its request.
@@ -30,7 +30,7 @@ _SHORT_TIMER_SECONDS = 1
 class Replay:
     """Tracks the calls of one attempt at a run, and answers them from the journal or the server."""
 
-    def __init__(self, first_line: Json, writer: ResponseWriter, wake: Callable[[], None]) -> None:
+    def __init__(self, first_line: Json, writer: AttemptWriter, wake: Callable[[], None]) -> None:
         """`wake` is called when there may be something new to deliver, or nothing left to do."""
         self.clock: float = first_line["task"]["created_at"] / 1000
         """The time at which the last outcome that was delivered came. A replay sees the same."""
@@ -42,6 +42,10 @@ class Replay:
         """The attempts whose bodies are running, and that the agent awaits."""
         self.can_receive = True
         """Whether lines can still arrive. If not, the attempt ends once it needs one."""
+        self.is_asked_to_rest = False
+        """Whether taskhold has said that none of the open calls will end soon."""
+        self.may_start: bool = first_line.get("start", False)
+        """Whether new steps may start with no order. That lasts until the code comes to rest."""
         self._task_id: str = first_line["task"]["id"]
         self._writer = writer
         self._wake = wake
@@ -71,7 +75,6 @@ class Replay:
             self._outcomes[key] = (place, line)
             if open_call:
                 heapq.heappush(self._ready, (place, key))
-                self._wake()
 
     def match(
         self, spec: CallSpec, on_end: Callable[[Ended], object], body: Body | None = None
@@ -87,12 +90,13 @@ class Replay:
 
     def open(self, open_call: OpenCall) -> None:
         """Wait for the outcome of a matched call, and begin the call if it has none."""
-        key = open_call.call.key
+        key, spec = open_call.call.key, open_call.spec
         if saved := self._outcomes.get(key):
             self.open_calls[key] = open_call
             heapq.heappush(self._ready, (saved[0], key))
             return
-        open_call.begin_line = open_call.spec.begin_line(open_call.call)
+        open_call.is_eager = self.may_start and not open_call.is_saved and spec.is_repeatable
+        open_call.begin_line = spec.begin_line(open_call.call, open_call.is_eager)
         self.open_calls[key] = open_call
         if self._outcomes or self._new_calls:
             self._new_calls.append(open_call)
@@ -111,7 +115,7 @@ class Replay:
                 open_call.attempt.stop()
             # The call is dropped even if this attempt has not begun it, because an earlier attempt
             # may have.
-            self._writer.put(encode({"drop": {"key": key}}))
+            self._writer.put(encode({"drop": {"key": key}}, is_plain=True))
 
     def stop(self) -> None:
         """Stop the running bodies, and forget the open calls without dropping them."""
@@ -139,6 +143,7 @@ class Replay:
         _, key = heapq.heappop(self._ready)
         open_call, (_, line) = self.open_calls.pop(key), self._outcomes.pop(key)
         self.clock = max(self.clock, time)
+        self.may_start = line.get("start", False)
         if open_call.spec.kind != "timer":
             self.last_ended = key
         open_call.on_end(Ended(open_call.call, line["outcome"], not open_call.has_begun))
@@ -154,7 +159,7 @@ class Replay:
         """Whether the agent is waiting only for things that will not happen in this attempt."""
         if self.step_attempts or not self.open_calls:
             return False
-        if not self.can_receive:
+        if self.is_asked_to_rest or not self.can_receive:
             return True
         if any(it.spec.kind not in _IDLE_KINDS for it in self.open_calls.values()):
             return False
@@ -168,23 +173,32 @@ class Replay:
     def _begin(self, open_call: OpenCall) -> None:
         open_call.has_begun = True
         self._writer.put(open_call.begin_line)
-        self._obey_run_order(open_call)
+        if open_call.is_eager:
+            # The line goes first, so that taskhold knows of a body that crashes the worker.
+            self._writer.response.after_send(partial(self._start, self._new_attempt(open_call, 1)))
+        else:
+            self._obey_run_order(open_call)
 
     def _obey_run_order(self, open_call: OpenCall) -> None:
         if open_call.body and (order := self._run_orders.pop(open_call.call.key, None)):
-            attempt = open_call.attempt = StepAttempt(
-                self._task_id, open_call.call, order["attempt"]
-            )
-            self.step_attempts.add(attempt)
-            running = start_attempt(attempt, open_call.body, self._real_loop)
-            running.add_done_callback(partial(self._report, attempt))
+            self._start(self._new_attempt(open_call, order["attempt"]))
 
-    def _report(self, attempt: StepAttempt, running: asyncio.Task[bytes]) -> None:
+    def _new_attempt(self, open_call: OpenCall, number: int) -> StepAttempt:
+        assert open_call.body
+        open_call.attempt = StepAttempt(self._task_id, open_call.call, number, open_call.body)
+        self.step_attempts.add(open_call.attempt)
+        return open_call.attempt
+
+    def _start(self, attempt: StepAttempt) -> None:
+        if attempt in self.step_attempts:
+            attempt.start(self._real_loop, self._report)
+
+    def _report(self, attempt: StepAttempt, line: bytes) -> None:
         if attempt in self.step_attempts:
             self.step_attempts.remove(attempt)
-            if not running.cancelled():
-                self._writer.put(running.result())
-            if not self.can_receive:
+            if line:
+                self._writer.put(line)
+            if self.is_asked_to_rest or not self.can_receive:
                 self._wake()
 
 

@@ -113,7 +113,7 @@ class Scheduler:
         self.branches: dict[Branch, asyncio.Task[Any] | None] = {}
         """The unfinished branches, each with the branch that started it."""
         self.locks: set[object] = set()
-        """The locks and semaphores that the code has taken."""
+        """The locks and semaphores that the code holds or waits for."""
         # A wait for another task's lock makes a future, and must not renumber the branches.
         self._branch_numbers = itertools.count(first_number)
         self._future_numbers = itertools.count(first_number)

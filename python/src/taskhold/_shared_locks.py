@@ -17,11 +17,17 @@ _users: dict[object, Counter[Scheduler]] = {}
 _waiters: dict[Scheduler, Counter[object]] = {}
 
 
+class PrivateLock(asyncio.Lock):
+    """A lock that only one task can reach, and that is therefore not watched."""
+
+    acquire, release = asyncio.Lock.acquire, asyncio.Lock.release
+
+
 def waits_for_another_task(scheduler: Scheduler) -> bool:
     """Whether the agent waits for a lock that other tasks use, and that it does not hold itself."""
-    return any(
+    return scheduler in _waiters and any(
         len(users := _users.get(lock, Counter())) > 1 and users[scheduler] == waiting
-        for lock, waiting in _waiters.get(scheduler, Counter()).items()
+        for lock, waiting in _waiters[scheduler].items()
     )
 
 
@@ -29,6 +35,12 @@ def forget(scheduler: Scheduler) -> None:
     """Let go of an agent that has ended, and may not have released what it held."""
     for lock in scheduler.locks:
         _count(_users, lock, scheduler, -_users.get(lock, Counter())[scheduler])
+
+
+def _stop_using(lock: object, scheduler: Scheduler) -> None:
+    _count(_users, lock, scheduler, -1)
+    if scheduler not in _users.get(lock, ()):
+        scheduler.locks.discard(lock)
 
 
 def _count(table: dict[Any, Counter[Any]], row: object, column: object, change: int) -> None:
@@ -53,7 +65,7 @@ def _watch(kind: Any) -> None:
         try:
             return await acquire(lock)
         except BaseException:
-            _count(_users, lock, scheduler, -1)
+            _stop_using(lock, scheduler)
             raise
         finally:
             _count(_waiters, scheduler, lock, -1)
@@ -62,7 +74,7 @@ def _watch(kind: Any) -> None:
     def watched_release(lock: object) -> None:
         release(lock)
         if scheduler := this_thread.scheduler:
-            _count(_users, lock, scheduler, -1)
+            _stop_using(lock, scheduler)
 
     kind.acquire, kind.release = watched_acquire, watched_release
 

@@ -8,12 +8,13 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Self
 
 from ._checks import check_count, check_names, check_type, to_seconds, to_seconds_or_none
 from ._errors import Misuse, TimedOut, Transient, error_to_wire, first_exception, to_error
 from ._exceptions import exception_details
 from ._matching import Call
-from ._running_bodies import track_body, wait_for_bodies
+from ._running_bodies import add_body, remove_body, track_body, wait_for_bodies
 from ._threads import pool
 from ._values import to_json
 from ._wire import Duration, Json, encode
@@ -49,15 +50,21 @@ class Step:
     """The step's former name. It takes over the outcome and idempotency key saved under that."""
     added: bool = False
     """Marks a step added after some tasks began, so it may run although later steps are saved."""
+    _policy: Json = field(init=False, repr=False, compare=False)
+    """The options that taskhold needs to know, in the form in which they are sent."""
 
     def __post_init__(self) -> None:
         check_names(self.name, self.was, self.added)
         check_count("`retries`", self.retries)
         if isinstance(self.retry_if, type) or not callable(self.retry_if or bool):
             raise Misuse("`retry_if` must be a function that takes an exception.")
-        to_seconds_or_none("`backoff`", self.backoff)
+        backoff = to_seconds_or_none("`backoff`", self.backoff)
         to_seconds_or_none("`timeout`", self.timeout)
         check_type("`at_most_once`", self.at_most_once, bool)
+        policy: Json = {"retries": self.retries, "backoff": backoff} if self.retries else {}
+        if self.at_most_once:
+            policy["at_most_once"] = True
+        object.__setattr__(self, "_policy", policy)
 
 
 @dataclass(slots=True, eq=False)
@@ -67,6 +74,7 @@ class StepAttempt:
     task_id: str
     call: Call
     number: int
+    body: "Body"
     is_exact: bool = False
     """Whether the body has a return annotation, so that a tuple is to come back as a tuple."""
     is_over: bool = False
@@ -74,9 +82,27 @@ class StepAttempt:
     """Whether the attempt was stopped early, by its timeout or because nothing awaits it."""
     value_line: bytes = b""
     """The line with the body's result, once it has returned one."""
-    running: asyncio.Task[bytes] | None = None
+    running: asyncio.Task[None] | None = None
     thread: Future[tuple[object, BaseException | None]] | None = None
     """The thread that was still running when the attempt was stopped."""
+
+    def start(self, loop: asyncio.AbstractEventLoop, report: Callable[[Self, bytes], None]) -> None:
+        """Run the body in an asyncio task of the real loop, and report the line that it gives."""
+        # The loop's task factory is bypassed, as an eager one would start the body on the spot.
+        self.running = asyncio.Task(self._run(report), loop=loop, context=self.body.context.copy())
+
+    async def _run(self, report: Callable[[Self, bytes], None]) -> None:
+        assert self.running
+        current_attempt.set(self)
+        line = b""
+        try:
+            if add_body(self.task_id, self.call.key, self.running):
+                await wait_for_bodies(self.task_id, self.call.key)
+            line = await self.body.run(self)
+        finally:
+            remove_body(self.task_id, self.call.key, self.running)
+            self.running = None
+            report(self, line)
 
     def stop(self) -> None:
         if self.running and self.running.cancel():
@@ -108,23 +134,6 @@ current_attempt: ContextVar[StepAttempt | None] = ContextVar("step", default=Non
 
 def is_in_step() -> bool:
     return current_attempt.get() is not None
-
-
-def start_attempt(
-    attempt: StepAttempt, body: Body, loop: asyncio.AbstractEventLoop
-) -> asyncio.Task[bytes]:
-    """Run the body in an asyncio task of the real loop."""
-
-    async def run() -> bytes:
-        await wait_for_bodies(attempt.task_id, attempt.call.key)
-        return await body.run(attempt)
-
-    context = body.context.copy()
-    context.run(current_attempt.set, attempt)
-    # The loop's task factory is bypassed, because an eager one would start the body on the spot.
-    attempt.running = asyncio.Task(run(), loop=loop, context=context)
-    track_body(attempt.task_id, attempt.call.key, attempt.running)
-    return attempt.running
 
 
 async def run_function(
@@ -197,7 +206,8 @@ def _call_and_catch(function: Callable[[], object]) -> tuple[object, BaseExcepti
 def _value_line(attempt: StepAttempt, value: object) -> bytes:
     key = attempt.call.key
     try:
-        return encode({"value": {"key": key, "value": to_json(value, is_exact=attempt.is_exact)}})
+        saved = to_json(value, is_exact=attempt.is_exact)
+        return encode({"value": {"key": key, "value": saved}}, is_plain=type(saved) is str)
     except ValueError as problem:
         raise Misuse(f"The result of the step {key[0]!r} {problem}") from problem
 

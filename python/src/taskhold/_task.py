@@ -125,27 +125,27 @@ class Task(StepCalls, ConversationCalls, ChildCalls):
             raise Misuse('`emit` takes a name and then content, as in `emit("answer", "Hello")`.')
         check_type("`append`", append, bool)
         check_type("`last`", last, bool)
-        check_type("`description`", description, str, or_none=True)
-        check_type("`metadata`", metadata, dict, or_none=True)
-        artifact = {
-            "artifactId": name,
-            "name": name,
-            "description": description,
-            "parts": [part_to_wire(part) for part in parts],
-            "metadata": metadata,
-        }
-        await self._output(
-            "emit", chunk={"artifact": artifact, "append": append, "lastChunk": last}
-        )
+        artifact: Json = {"artifactId": name, "name": name, "parts": [*map(part_to_wire, parts)]}
+        if description is not None:
+            check_type("`description`", description, str)
+            artifact["description"] = description
+        if metadata is not None:
+            check_type("`metadata`", metadata, dict)
+            artifact["metadata"] = metadata
+        chunk: Json = {"artifact": artifact, "append": append}
+        if last:
+            chunk["lastChunk"] = True
+        is_text = len(parts) == 1 and type(parts[0]) is str and metadata is None
+        await self._output("emit", {"chunk": chunk}, is_plain=is_text)
 
     async def status(self, message: Content | Message) -> None:
         """Tell the client how the work is going. The message enters the task's history."""
-        await self._output("status", message=message_to_wire(message))
+        await self._output("status", {"message": message_to_wire(message)})
 
     async def set_metadata(self, key: str, value: object) -> None:
         """Set one key of the task's metadata."""
         check_type("A key of the metadata", key, str)
-        await self._output("metadata", key=key, value=value)
+        await self._output("metadata", {"key": key, "value": value})
 
     def from_thread(self, call: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine from a step's thread, as in `task.from_thread(task.emit("log", line))`.
@@ -165,17 +165,18 @@ class Task(StepCalls, ConversationCalls, ChildCalls):
             # asyncio's is not, so that one is raised instead.
             raise asyncio.CancelledError from None
 
-    async def _output(self, kind: str, **fields: object) -> None:
+    async def _output(self, kind: str, fields: Json, *, is_plain: bool = False) -> None:
         if attempt := current_attempt.get():
             self._run.check_running()
-        if (outer := nesting_body()) and not (attempt := await outer.writing_segment()):
-            return
-        if attempt and attempt.is_stopped:
-            raise asyncio.CancelledError
-        if attempt and attempt.is_over:
-            raise Misuse(f"The step {attempt.call.key[0]!r} wrote after it had ended.")
+            if (outer := nesting_body()) and not (attempt := await outer.writing_segment()):
+                return
+            if attempt.is_stopped:
+                raise asyncio.CancelledError
+            if attempt.is_over:
+                raise Misuse(f"The step {attempt.call.key[0]!r} wrote after it had ended.")
+            fields["step"] = attempt.call.key
         try:
-            line = encode({kind: {"step": attempt and attempt.call.key, **fields}})
+            line = encode({kind: fields}, is_plain=is_plain)
         except ValueError as problem:
             raise Misuse(f"The agent's output {problem}") from problem
         if attempt:

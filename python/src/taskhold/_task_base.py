@@ -1,6 +1,6 @@
 """What all of a task's calls share: waiting for an outcome, and reading it."""
 
-import asyncio
+from collections.abc import Awaitable
 from typing import Any
 
 from ._calls import CallSpec, Ended
@@ -10,6 +10,7 @@ from ._exceptions import error_from_wire
 from ._fingerprint import Fingerprinter
 from ._nesting import nesting_body
 from ._run import Run
+from ._shared_locks import PrivateLock
 from ._step import Body, current_attempt
 from ._task_info import TaskInfo
 from ._wire import Json
@@ -31,16 +32,18 @@ class TaskBase(TaskInfo):
         super().__init__(task, traceparent)
         self._run = run
         self._fingerprinter = fingerprinter
-        self._question_lock = asyncio.Lock()
+        self._question_lock = PrivateLock()
 
-    async def _call(self, spec: CallSpec, body: Body | None = None) -> Ended:
+    def _call(self, spec: CallSpec, body: Body | None = None) -> Awaitable[Ended]:
         """Make a call, and return how it ended."""
-        if outer := nesting_body():
-            self._run.check_running()
-            return await outer.call(spec, body)
-        self._check_outside_steps(spec.name)
-        if spec.kind != "question":
-            return await self._run.call(spec, body)
+        if current_attempt.get():
+            if outer := nesting_body():
+                self._run.check_running()
+                return outer.call(spec, body)
+            self._check_outside_steps(spec.name)
+        return self._ask_in_turn(spec) if spec.kind == "question" else self._run.call(spec, body)
+
+    async def _ask_in_turn(self, spec: CallSpec) -> Ended:
         # A client can answer only one question at a time.
         async with self._question_lock:
             return await self._run.call(spec)

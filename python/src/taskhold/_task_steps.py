@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from ._bodies import annotation_part, body_hash, convert, return_type
 from ._calls import CallSpec, Ended
-from ._checks import check_names, to_seconds_or_none
+from ._checks import check_names
 from ._errors import Misuse
 from ._nesting import NestingBody, nesting_body
 from ._step import Body, Step, StepAttempt, current_attempt, run_function
@@ -52,8 +52,9 @@ class StepCalls(TaskBase):
         step = step if isinstance(step, Step) else _step_from_name(step)
         if not callable(body):
             raise Misuse(f"The step {step.name!r} needs a function, not the result of calling one.")
-        ended = await self._call_step(step, body, args, kw)
-        return self._read_result(ended, body, partial(body, *args, **kw))
+        function, code = partial(body, *args, **kw), body_hash(body)
+        ended = await self._call_step(step, function, code, self._input_of(step, body, args, kw))
+        return self._read_result(ended, body, code, function)
 
     def removed(self, name: str) -> None:
         """Declare that the code no longer runs the steps of this name that older tasks saved."""
@@ -88,12 +89,13 @@ class StepCalls(TaskBase):
         Steps that are given one `body` in turn share its idempotency key and its calls' outcomes.
         """
         body, segment = body or NestingBody(), step
-        body.function = function
+        body.function, code = function, body_hash(body.run_segment)
         try:
             while True:
-                ended = await self._call_step(segment, body.run_segment, (), {})
+                fingerprint = self._input_of(segment, body.run_segment, (), {})
+                ended = await self._call_step(segment, body.run_segment, code, fingerprint)
                 body.first_call = body.first_call or ended.call
-                stop = self._read_result(ended, body.run_segment, function)
+                stop = self._read_result(ended, body.run_segment, code, function)
                 if "result" in stop:
                     result: T = stop["result"]
                     return result
@@ -110,27 +112,24 @@ class StepCalls(TaskBase):
         finally:
             body.stop()
 
-    async def _call_step(
-        self, step: Step, body: Callable[..., Any], args: tuple[Any, ...], kw: dict[str, Any]
-    ) -> Ended:
-        input: str | None
+    def _input_of(
+        self, step: Step, body: object, args: tuple[Any, ...], kw: dict[str, Any]
+    ) -> str | None:
         if step.input is ...:
-            input = self._fingerprinter.of_call(body, args, kw)
-        else:
-            input = None if step.input is None else self._fingerprinter.of_input(step.input)
-        details = {
-            "retries": step.retries,
-            "backoff": to_seconds_or_none("`backoff`", step.backoff),
-            "at_most_once": step.at_most_once,
-        }
-        code = body_hash(body)
-        spec = CallSpec(step.name, "step", details, input, step.was, step.added, code)
-        run = partial(run_function, step, partial(body, *args, **kw), bool(annotation_part(code)))
-        return await self._call(spec, Body(run, copy_context()))
+            return self._fingerprinter.of_call(body, args, kw)
+        return None if step.input is None else self._fingerprinter.of_input(step.input)
 
-    def _read_result(self, ended: Ended, body: object, origin: object) -> Any:
+    def _call_step(
+        self, step: Step, function: Callable[[], object], code: str, input: str | None
+    ) -> Awaitable[Ended]:
+        """`code` is the hash of the step's body, and `input` is its fingerprint."""
+        spec = CallSpec(step.name, "step", step._policy, input, step.was, step.added, code)
+        run = partial(run_function, step, function, bool(annotation_part(code)))
+        return self._call(spec, Body(run, copy_context()))
+
+    def _read_result(self, ended: Ended, body: object, code: str, origin: object) -> Any:
         """Return a step's result, or raise its exception. `origin` is the function that made it."""
-        saved, call, code = self._unpack(ended, "value", origin), ended.call, body_hash(body)
+        saved, call = self._unpack(ended, "value", origin), ended.call
         is_changed = ended.is_replayed and call.body != code
         if is_changed and call.body and not call.is_loose:
             self._run.changed_steps.append(call.key)

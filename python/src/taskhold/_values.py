@@ -113,13 +113,21 @@ def from_json(saved: Any, body: object = None, *, is_lenient: bool = False) -> A
 
 
 def savable(attributes: Iterable[tuple[str, object]]) -> Json:
-    """Return the attributes whose values can be saved."""
+    """Return the attributes whose values can be saved, in a form that is cheap to save again."""
     kept = {}
     for name, value in attributes:
-        with suppress(ValueError):
-            to_json(value)
-            kept[name] = value
+        with suppress(ValueError, RecursionError):
+            writer = _Writer()
+            kept[name] = _Written(writer.write(value), writer.has_tags)
     return kept
+
+
+@dataclasses.dataclass(slots=True)
+class _Written:
+    """A value that is already in its saved form."""
+
+    form: object
+    has_tags: bool
 
 
 class _Writer:
@@ -127,8 +135,11 @@ class _Writer:
 
     def write(self, value: Any, is_exact: bool = True) -> Any:
         kind: type = type(value)
-        if value is None or kind is bool or kind is int:
+        if value is None or kind is bool or kind is int or (kind is str and value.isascii()):
             return value
+        if kind is _Written:
+            self.has_tags |= value.has_tags
+            return value.form
         if isinstance(value, Enum):
             return self._tag("enum", self.write(value.value), kind)
         if isinstance(value, str) and _is_unicode(value):

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
+from .._app import UNDER_TEST
 from .._connection import AsgiEvent, Receive, Send
 from .._wire import Json, Key, key_of
 from ._worker import App
@@ -62,7 +63,7 @@ class Crashes:
             if scope["type"] != "http":
                 return await app(scope, receive, send)
             connection = _Connection(self, receive, send)
-            await app(scope, connection.receive, connection.send)
+            await app({**scope, UNDER_TEST: True}, connection.receive, connection.send)
 
         return crashing
 
