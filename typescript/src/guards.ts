@@ -46,7 +46,7 @@ function guardNetwork(): void {
   });
   // The write itself goes through, because other tasks may share the connection.
   intercept(Socket.prototype, "write", (scope, proceed, _args, socket) => {
-    const isClient = socket.remotePort !== undefined && !Reflect.get(socket, "server");
+    const isClient = socket.remotePort && !Reflect.get(socket, "server") && !("_isStdio" in socket);
     if (isClient) refuse(scope, "wrote to a connection");
     return proceed();
   });

@@ -39,6 +39,7 @@ export type RequestEvents = Pick<
 // keeps it, so that the server never sends a request on one that is being closed.
 const SERVER_OPTIONS = { requestTimeout: 0, headersTimeout: 60_000, keepAliveTimeout: 120_000 };
 const IDLE_CHECK_MS = 50;
+const REFUSED_REQUEST_MS = 5000;
 
 /** Serves an agent over HTTP, and returns once it is listening. */
 export async function serve(app: Agent, options: ServeOptions = {}): Promise<RunningWorker> {
@@ -64,6 +65,8 @@ export async function listen(
       const deadline = Date.now() + toMilliseconds("`grace`", grace);
       const sweep = () =>
         Date.now() < deadline ? server.closeIdleConnections() : server.closeAllConnections();
+      // A busy connection might otherwise never be idle when the sweep comes.
+      server.prependListener("request", (_, response) => response.setHeader("connection", "close"));
       const closed = new Promise((resolve) => server.close(resolve));
       const sweeper = setInterval(sweep, IDLE_CHECK_MS);
       sweep();
@@ -84,8 +87,10 @@ export function serveNodeRequest(
     header: (name) => request.headers[name] as string | undefined,
     isDuplex,
     open(status, headers) {
+      response.writeHead(status, headers);
       // A request has no time limit, so a stranger must not be able to keep one open.
-      response.writeHead(status, status === 200 ? headers : { ...headers, connection: "close" });
+      if (status === 200) return;
+      setTimeout(() => request.complete || request.destroy(), REFUSED_REQUEST_MS).unref();
     },
     write(text) {
       // Without the cork, Node would hold the text back until the running code has ended.

@@ -5,11 +5,15 @@
  * of every run is at rest. All the lines of a turn go out in one write.
  */
 
+import timers from "node:timers";
 import { scopes } from "./scope.js";
 import { encode, type Key } from "./wire.js";
 
 export const MAX_BUFFERED_CHARS = 1 << 20;
 const CLAIMS_PER_LINE = 1000;
+
+// This is read now, because a test may later replace the timers with fake ones.
+const { setImmediate } = timers;
 
 /** The body of an HTTP reply. */
 export interface ReplyBody {

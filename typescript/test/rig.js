@@ -41,9 +41,3 @@ export function latch() {
 export function aborted(signal) {
   return new Promise((resolve) => signal.addEventListener("abort", resolve));
 }
-
-/** Asks a question, and lets so much time pass on the answer that the next attempt is a replay. */
-export async function answerCold(task, answer = "yes") {
-  await task.skip("1m");
-  return task.answer(answer);
-}

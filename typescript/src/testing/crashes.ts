@@ -69,8 +69,7 @@ export class Crashes {
       const hasBodyRun = "outcome" in line && run.replay.openCalls.get(idOf(line.key))?.attempt;
       if (!hasBodyRun || !plan.onStepEnd(line.key[0])) return receive(line);
       this.past.set(run.task.id, [...(this.past.get(run.task.id) ?? []), line.key[0]]);
-      // An empty last line breaks the attempt off, also on a shared connection.
-      run.end("");
+      run.end();
     };
   }
 

@@ -106,9 +106,11 @@ export async function serve(app: Agent, options: TestOptions = {}): Promise<Serv
 function startWorker(app: unknown, secret: string, crashes: Crashes): Promise<RunningWorker> {
   if (!(app instanceof Agent)) throw new TypeError("`serve` takes what `agent` returns.");
   const service = crashes.wrap(app.serviceWith(secret));
+  // A worker that does not claim to be duplex keeps no run warm, so a test replays after each wait.
+  const isDuplex = false;
   return listen(
     (request, response) =>
-      serveNodeRequest(request, response, true, (host) => new Connection(host, service)),
+      serveNodeRequest(request, response, isDuplex, (host) => new Connection(host, service)),
     { port: 0 },
   );
 }
