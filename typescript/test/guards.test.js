@@ -41,8 +41,9 @@ test("the network is for steps, and a catch does not hide a use outside them", a
   assert.deepEqual([task.state, paths], ["completed", ["/inside", "/log"]]);
 });
 
-test("a plain timer may not race a call", async () => {
+test("a plain timer may not race a call", async (t) => {
   const cleanUp = new AbortController();
+  t.after(() => cleanUp.abort());
   for (const timer of [
     () => new Promise((resolve) => aborted(cleanUp.signal).then(clearLater(resolve))),
     () => sleep(1e6, null, cleanUp),
@@ -50,7 +51,6 @@ test("a plain timer may not race a call", async () => {
     const task = await run((task) => Promise.race([task.ask("a", "?"), timer()]));
     assert.match(task.error, /plain timer, set at .*guards\.test\.js:\d+.*task\.sleep/);
   }
-  cleanUp.abort();
 
   function clearLater(callback) {
     const timer = setTimeout(callback, 1e6);
