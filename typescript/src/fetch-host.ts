@@ -11,13 +11,15 @@ export function serveFetchRequest(
 ): Promise<Response> {
   return new Promise((respond, reject) => {
     let reply: ReadableStreamDefaultController<Uint8Array>;
+    // Some hosts pull from the stream before its constructor returns.
+    let connection: Connection | undefined;
     const body = new ReadableStream<Uint8Array>(
       {
         start(controller) {
           reply = controller;
         },
-        pull: () => connection.onDrain(),
-        cancel: () => connection.onDisconnect(),
+        pull: () => connection?.onDrain(),
+        cancel: () => connection?.onDisconnect(),
       },
       new ByteLengthQueuingStrategy({ highWaterMark: MAX_BUFFERED_CHARS }),
     );
@@ -25,7 +27,7 @@ export function serveFetchRequest(
       if (text) reply.enqueue(Buffer.from(text));
       return (reply.desiredSize ?? 0) > 0;
     };
-    const connection = connect({
+    connection = connect({
       method: request.method,
       header: (name) => request.headers.get(name) ?? undefined,
       isDuplex,

@@ -15,7 +15,7 @@ import { never, type Scope, scopes, unguarded } from "./scope.js";
 export const timeoutSignals = new WeakSet<AbortSignal>();
 
 const OWN_FOLDER = import.meta.url?.replace(/^file:\/\/|[^/]*$/g, "");
-const LIBRARY_FRAME = /node_modules/;
+const TRAP_FRAME = /\bapply\b/;
 const RUNTIME_FRAME = /[( ]node:|\(<anonymous>\)|\(index \d+\)/;
 
 let isInstalled = false;
@@ -139,10 +139,16 @@ function caller(): { place: string; authorsPlace: string; isLibrary: boolean } {
   Error.stackTraceLimit = 50;
   const frames = (new Error().stack ?? "").split("\n").slice(1);
   Error.stackTraceLimit = limit;
-  const foreign = frames
-    .filter((frame) => !RUNTIME_FRAME.test(frame) && !(OWN_FOLDER && frame.includes(OWN_FOLDER)))
+  const callers = frames
+    .slice(frames.findIndex((frame) => TRAP_FRAME.test(frame)) + 1)
+    .filter((frame) => !RUNTIME_FRAME.test(frame))
     .map((frame) => frame.replace(/^\s*at /, ""));
-  const [place = "an unknown line"] = foreign;
-  const authorsPlace = foreign.find((frame) => !LIBRARY_FRAME.test(frame)) ?? place;
-  return { place, authorsPlace, isLibrary: foreign.length === 0 || LIBRARY_FRAME.test(place) };
+  const authorsPlace = callers.find(isAuthors);
+  const [place = "an unknown line"] = callers;
+  return { place, authorsPlace: authorsPlace ?? place, isLibrary: place !== authorsPlace };
+}
+
+/** In a bundle, the author's code cannot be told from a library's, so none counts as theirs. */
+function isAuthors(frame: string): boolean {
+  return !!OWN_FOLDER && !frame.includes(OWN_FOLDER) && !frame.includes("node_modules");
 }
