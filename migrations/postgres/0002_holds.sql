@@ -125,3 +125,161 @@ CREATE FUNCTION room_for(of_agent text, most bigint) RETURNS bigint LANGUAGE plp
     PERFORM pg_advisory_xact_lock(hashtext('taskhold max_running'), hashtext(of_agent));
     RETURN greatest(most - (SELECT count(*) FROM tasks WHERE node IS NOT NULL AND agent = of_agent), 0);
 END $$;
+
+-- For operators' lists across owners. The expressions keep every other query off these indexes.
+CREATE INDEX tasks_by_time ON tasks ((-state), status_at, id COLLATE "POSIX");
+CREATE INDEX tasks_by_tenant ON tasks ((~state), tenant, status_at, id COLLATE "POSIX");
+
+-- In the counts, an empty tenant or caller stands for all of them.
+INSERT INTO counts SELECT coalesce(tenant, ''), coalesce(caller, ''), state, -1, sum(tasks) FROM counts
+    GROUP BY GROUPING SETS ((tenant, state), (caller, state), (state));
+CREATE INDEX counts_by_caller ON counts ((caller || ''));
+
+-- How many of the stored tasks finished in each period of ten seconds, sharded as the counts are.
+CREATE TABLE finished (
+    period bigint NOT NULL,
+    state  bigint NOT NULL,
+    shard  bigint NOT NULL,
+    tasks  bigint NOT NULL,
+    PRIMARY KEY (period, state, shard)
+) WITH (fillfactor = 50);
+INSERT INTO finished SELECT status_at - status_at % 10000, state, -1, count(*) FROM tasks
+    WHERE state IN (3, 4, 5, 7) GROUP BY 1, 2;
+
+-- Large content, and the tasks whose records refer to it. Commits and erasures both lock the
+-- content's row to change `uses`, so it cannot be deleted as a task begins to use it.
+CREATE TABLE contents (
+    digest text COLLATE "C" PRIMARY KEY,
+    uses   bigint NOT NULL,
+    body   text NOT NULL
+);
+
+CREATE TABLE content_uses (
+    task_id text COLLATE "C" NOT NULL,
+    digest  text COLLATE "C" NOT NULL,
+    PRIMARY KEY (task_id, digest)
+);
+
+-- What clients saw of an old task at some position of its log.
+CREATE TABLE snapshots (
+    task_id  text COLLATE "C" PRIMARY KEY,
+    seq      bigint NOT NULL,
+    position bigint NOT NULL,
+    body     text NOT NULL
+);
+
+-- Stores a write's contents, which are those of the batch's that have its task's id, and its
+-- snapshot. Most writes have neither, and a function costs those nothing.
+CREATE FUNCTION keep_large(
+    task text, at_seq bigint, at_position bigint, snapshot text, ids text[], digests text[], bodies text[]
+) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+    WITH given AS (
+        SELECT DISTINCT ON (digest) digest, nth
+        FROM unnest(ids, digests) WITH ORDINALITY AS listed (id, digest, nth) WHERE id = task
+    ), used AS (
+        INSERT INTO content_uses SELECT task, digest FROM given ON CONFLICT DO NOTHING RETURNING digest
+    )
+    INSERT INTO contents AS old SELECT digest, 1, bodies[nth] FROM given
+    WHERE digest IN (SELECT digest FROM used) ORDER BY digest
+    ON CONFLICT (digest) DO UPDATE SET uses = old.uses + 1;
+
+    INSERT INTO snapshots SELECT task, at_seq, at_position, snapshot WHERE snapshot IS NOT NULL
+    ON CONFLICT (task_id) DO UPDATE SET seq = at_seq, position = at_position, body = snapshot;
+    RETURN true;
+END $$;
+
+-- The records whose words have yet to be indexed.
+CREATE TABLE unindexed (
+    number   bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task_id  text COLLATE "C" NOT NULL,
+    seq      bigint NOT NULL,
+    position bigint NOT NULL
+);
+INSERT INTO unindexed (task_id, seq, position)
+    SELECT task_id, seq, position FROM log WHERE outline ORDER BY task_id, position;
+
+-- The words of each task's messages.
+CREATE TABLE words (
+    number  bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    task_id text COLLATE "C" NOT NULL UNIQUE,
+    words   tsvector NOT NULL
+);
+-- Every search reads the whole list of pending entries, so that is kept short.
+CREATE INDEX words_index ON words USING gin (words) WITH (gin_pending_list_limit = 512);
+
+-- The tasks that have the words of `query`, the last to be indexed first. The index cannot give
+-- them in order, and a common word has too many to sort. So a search first reads the newest rows
+-- one by one, and uses this function only if too few of them match.
+CREATE FUNCTION tasks_with_words(query tsquery, below bigint) RETURNS SETOF text
+LANGUAGE sql STABLE SET enable_bitmapscan = on SET enable_indexscan = off AS $$
+    SELECT task_id FROM words WHERE words @@ query AND number + 0 < below ORDER BY number + 0 DESC
+$$;
+
+-- As in format 1, with the tables and the counts that are new. Rows are locked in the order in which
+-- a commit locks them.
+CREATE OR REPLACE FUNCTION erase_tasks(wanted text[], only_spent boolean) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    doomed text[] := ARRAY(SELECT id FROM tasks WHERE id = ANY(wanted) ORDER BY id FOR UPDATE);
+    gone   tasks[];
+    unused record;
+BEGIN
+    IF only_spent THEN
+        doomed := ARRAY(SELECT id FROM spent_tasks WHERE id = ANY(doomed));
+    END IF;
+    gone := ARRAY(SELECT tasks FROM tasks WHERE id = ANY(doomed));
+    DELETE FROM tasks WHERE id = ANY(doomed);
+    DELETE FROM push_configs WHERE task_id = ANY(doomed);
+    -- Commits lock receipts before tasks, so waiting for one could deadlock. It expires anyway.
+    DELETE FROM receipts WHERE digest = ANY(ARRAY(
+        SELECT digest FROM receipts
+        WHERE digest = ANY(ARRAY(SELECT receipt FROM log WHERE task_id = ANY(doomed)))
+        AND task_id = ANY(doomed) FOR UPDATE SKIP LOCKED
+    ));
+    DELETE FROM log WHERE task_id = ANY(doomed);
+    DELETE FROM snapshots WHERE task_id = ANY(doomed);
+    DELETE FROM words WHERE task_id = ANY(doomed);
+
+    FOR unused IN
+        WITH dropped AS (DELETE FROM content_uses WHERE task_id = ANY(doomed) RETURNING digest)
+        SELECT digest, count(*) AS times FROM dropped GROUP BY digest ORDER BY digest
+    LOOP
+        UPDATE contents SET uses = uses - unused.times WHERE digest = unused.digest;
+        DELETE FROM contents WHERE digest = unused.digest AND uses = 0;
+    END LOOP;
+
+    -- Gathers these owners' shards into one that no node writes to, so that an owner with no task
+    -- left leaves no row.
+    WITH lost AS (
+        SELECT coalesce(tenant, '') AS tenant, coalesce(caller, '') AS caller, state, -count(*) AS tasks
+        FROM unnest(gone) GROUP BY state, CUBE (tenant, caller)
+    ), shards AS (
+        DELETE FROM counts WHERE ctid = ANY(ARRAY(
+            SELECT held.ctid
+            FROM (SELECT DISTINCT tenant, caller FROM lost ORDER BY 1, 2) AS owners
+            CROSS JOIN LATERAL (
+                SELECT ctid FROM counts WHERE tenant = owners.tenant AND caller = owners.caller
+                ORDER BY state, shard FOR UPDATE
+            ) AS held
+        )) RETURNING tenant, caller, state, tasks
+    )
+    INSERT INTO counts SELECT tenant, caller, state, -1, sum(tasks)
+    FROM (SELECT * FROM shards UNION ALL SELECT * FROM lost) AS sums
+    GROUP BY tenant, caller, state HAVING sum(tasks) <> 0 ORDER BY tenant, caller, state
+    ON CONFLICT (tenant, caller, state, shard) DO UPDATE SET tasks = counts.tasks + excluded.tasks;
+
+    INSERT INTO finished SELECT status_at - status_at % 10000, state, -1, -count(*) FROM unnest(gone)
+    WHERE state IN (3, 4, 5, 7) GROUP BY 1, 2 ORDER BY 1, 2
+    ON CONFLICT (period, state, shard) DO UPDATE SET tasks = finished.tasks + excluded.tasks;
+    -- No commit writes to a period that is an hour old.
+    DELETE FROM finished WHERE period = ANY(ARRAY(
+        SELECT period FROM finished
+        WHERE period = ANY(ARRAY(SELECT status_at - status_at % 10000 FROM unnest(gone)))
+        AND period + 3600000 < 1000 * extract(epoch FROM now())
+        GROUP BY period HAVING sum(tasks) = 0
+    ));
+
+    INSERT INTO erased SELECT state, count(*) FROM unnest(gone) GROUP BY state ORDER BY state
+    ON CONFLICT (state) DO UPDATE SET tasks = erased.tasks + excluded.tasks;
+    RETURN cardinality(doomed);
+END $$;

@@ -95,3 +95,111 @@ CREATE TRIGGER erase_conversation AFTER DELETE ON tasks WHEN old.turn IS NOT NUL
     DELETE FROM conversation_state
         WHERE context_id = old.context_id AND tenant = old.tenant AND caller = old.caller;
 END;
+
+-- For operators' lists across owners. The expressions keep every other query off these indexes.
+CREATE INDEX tasks_by_time ON tasks (-state, status_at);
+CREATE INDEX tasks_by_tenant ON tasks (~state, tenant, status_at);
+
+-- A commit now adds up its changes to the counts. An empty tenant or caller stands for all of them.
+DROP TRIGGER count_new_task;
+DROP TRIGGER count_moved_task;
+INSERT INTO counts
+    SELECT tenant, '', state, sum(tasks) FROM counts GROUP BY tenant, state
+    UNION ALL SELECT '', caller, state, sum(tasks) FROM counts GROUP BY caller, state
+    UNION ALL SELECT '', '', state, sum(tasks) FROM counts GROUP BY state;
+CREATE INDEX counts_by_caller ON counts (caller || '');
+
+-- How many of the stored tasks finished in each period of ten seconds.
+CREATE TABLE finished (
+    period INTEGER NOT NULL,
+    state  INTEGER NOT NULL,
+    tasks  INTEGER NOT NULL,
+    PRIMARY KEY (period, state)
+) STRICT, WITHOUT ROWID;
+INSERT INTO finished SELECT status_at - status_at % 10000, state, count(*) FROM tasks
+    WHERE state IN (3, 4, 5, 7) GROUP BY 1, 2;
+
+CREATE TRIGGER uncount_task AFTER DELETE ON tasks BEGIN
+    UPDATE counts SET tasks = tasks - 1 WHERE tenant IN (old.tenant, '') AND caller IN (old.caller, '')
+        AND state = old.state AND (tenant = '' OR caller = '');
+    DELETE FROM counts WHERE tenant IN (old.tenant, '') AND caller IN (old.caller, '') AND tasks = 0;
+    UPDATE finished SET tasks = tasks - 1
+        WHERE period = old.status_at - old.status_at % 10000 AND state = old.state;
+    DELETE FROM finished WHERE period = old.status_at - old.status_at % 10000 AND tasks = 0;
+END;
+
+-- The newest dedup records, in the order of their arrival. They move to `receipts` in the order of
+-- their keys, so that many share each page that is written there.
+CREATE TABLE new_receipts (
+    number  INTEGER PRIMARY KEY,
+    digest  BLOB    NOT NULL,
+    task_id TEXT    NOT NULL,
+    at      INTEGER NOT NULL
+) STRICT;
+
+-- Large content, and the tasks whose records refer to it.
+CREATE TABLE contents (
+    digest TEXT NOT NULL PRIMARY KEY,
+    body   TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE content_uses (
+    task_id TEXT NOT NULL,
+    digest  TEXT NOT NULL,
+    PRIMARY KEY (task_id, digest)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX content_uses_by_digest ON content_uses (digest);
+
+CREATE TRIGGER erase_content AFTER DELETE ON content_uses
+WHEN NOT EXISTS (SELECT 1 FROM content_uses WHERE digest = old.digest) BEGIN
+    DELETE FROM contents WHERE digest = old.digest;
+END;
+
+-- What clients saw of an old task at some position of its log.
+CREATE TABLE snapshots (
+    task_id  TEXT    NOT NULL PRIMARY KEY,
+    seq      INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    body     TEXT    NOT NULL
+) STRICT;
+
+-- The records whose words have yet to be indexed.
+CREATE TABLE unindexed (
+    number   INTEGER PRIMARY KEY,
+    task_id  TEXT    NOT NULL,
+    seq      INTEGER NOT NULL,
+    position INTEGER NOT NULL
+) STRICT;
+INSERT INTO unindexed (task_id, seq, position) SELECT task_id, seq, position FROM log WHERE outline;
+
+-- The words of each task's messages, separated by spaces.
+CREATE TABLE words (
+    number  INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL UNIQUE,
+    words   TEXT NOT NULL
+) STRICT;
+
+CREATE VIRTUAL TABLE words_index USING fts5 (
+    words, content = words, content_rowid = number, tokenize = ascii, detail = none, columnsize = 0
+);
+-- Otherwise the words of an erased task would stay in the index until it is next merged.
+INSERT INTO words_index (words_index, rank) VALUES ('secure-delete', 1);
+
+CREATE TRIGGER index_words AFTER INSERT ON words BEGIN
+    INSERT INTO words_index (rowid, words) VALUES (new.number, new.words);
+END;
+
+CREATE TRIGGER index_more_words AFTER UPDATE ON words BEGIN
+    INSERT INTO words_index (words_index, rowid, words) VALUES ('delete', old.number, old.words);
+    INSERT INTO words_index (rowid, words) VALUES (new.number, new.words);
+END;
+
+CREATE TRIGGER erase_words AFTER DELETE ON words BEGIN
+    INSERT INTO words_index (words_index, rowid, words) VALUES ('delete', old.number, old.words);
+END;
+
+CREATE TRIGGER erase_copies AFTER DELETE ON tasks BEGIN
+    DELETE FROM content_uses WHERE task_id = old.id;
+    DELETE FROM snapshots WHERE task_id = old.id;
+    DELETE FROM words WHERE task_id = old.id;
+END;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use taskhold_core::store::{Filter, TaskRow};
 use taskhold_protocol::model::{Error, TaskId};
 
-use super::{Admin, Shared, commands::log, list::Summary, wire::Result};
+use super::{Admin, Shared, commands::log, summary::Summary, wire::Result};
 
 const PAGE: usize = 100;
 
@@ -17,7 +17,7 @@ const PAGE: usize = 100;
 pub(super) async fn show(State(admin): Shared, Path(id): Path<TaskId>) -> Result {
     let (node, TaskRow { owner, context_id, .. }) = (admin.node(), admin.row(&id).await?);
     let filter = Filter { context_id: Some(context_id.clone()), ..Filter::default() };
-    let mut tasks = node.reader.page(&owner, &filter, None, PAGE, true).await?.tasks;
+    let mut tasks = node.reader.page(&owner, &filter, None, PAGE, true, None).await?.tasks;
     tasks.sort_by(|a, b| a.id.cmp(&b.id));
     let mut state = Map::new();
     if let Some(conversations) = node.store.conversations() {

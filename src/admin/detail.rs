@@ -21,7 +21,7 @@ use taskhold_core::{
 };
 use taskhold_protocol::model::{Message, Task, TaskId, Timestamp};
 
-use super::{Shared, activity::Activity, list::Summary, wire::Result};
+use super::{Shared, activity::Activity, summary::Summary, wire::Result};
 
 /// The most names in each list of a [`Hold`].
 const MAX_NAMES: usize = 20;

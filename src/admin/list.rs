@@ -1,148 +1,146 @@
-//! `GET /admin/tasks`: lists the tasks of all owners, with a short summary of each.
+//! `GET /admin/tasks`: lists or searches the tasks of all owners, a page at a time.
+
+use std::time::Duration;
 
 use axum::{
     Json,
     extract::{RawQuery, State},
 };
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use taskhold_core::{
-    reader::Read,
+    search::Found,
     service::PageToken,
-    store::{Filter, Scope, TaskRow},
-    task::{Origin, View, excerpt},
+    store::{Scope, TaskRow},
 };
-use taskhold_protocol::model::{
-    AgentName, AgentVersion, CallerId, ContextId, Message, NodeId, TaskId, TaskState, TenantId,
-    Timestamp, json, limits,
-};
+use taskhold_protocol::model::{Error, Metadata, TaskId, Timestamp, json};
 
-use super::{Shared, wire::Result};
+use super::{Admin, Shared, selection::Selection, summary::Summary, wire::Result};
 use crate::transport::json::convert;
 
-const PREVIEW_BYTES: usize = 200;
+/// A search counts its tasks this far past the start of its page.
+const COUNTED_AHEAD: usize = 100;
+/// The most tasks that the pages of one search hold.
+pub(super) const MOST_FOUND: usize = 10_000;
+/// The most tasks with one status time that count towards a page's offset.
+const MOST_TIES: usize = 10_000;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Query {
-    tenant: Option<TenantId>,
-    caller: Option<CallerId>,
-    context_id: Option<ContextId>,
-    state: Option<TaskState>,
-    since: Option<Timestamp>,
-    webhooks: Option<Webhooks>,
-    held: Option<Held>,
-    #[serde(default, deserialize_with = "json::scalar")]
-    page_size: Option<i32>,
-    page_token: Option<String>,
-}
-
-#[derive(Deserialize, PartialEq)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Webhooks {
-    Failing,
-}
-
-/// Only `held=true` is a filter. `false` is refused rather than taken for "any".
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Held {
-    True,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Summary {
-    id: TaskId,
-    tenant: TenantId,
-    caller: CallerId,
-    context_id: ContextId,
-    agent: AgentName,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    version: AgentVersion,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    parent_id: Option<TaskId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    turn: Option<u64>,
-    state: TaskState,
-    held: bool,
-    /// Whether the task's log cannot be read. If so, the summary comes from its row alone.
+pub(super) struct Page {
+    tasks: Vec<Summary>,
+    /// How many tasks come before this page.
+    offset: usize,
+    total_size: usize,
+    /// Whether a search found more than `total_size`.
     #[serde(skip_serializing_if = "json::is_false")]
-    unreadable: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    created_at: Option<Timestamp>,
-    status_at: Timestamp,
-    updated_at: Timestamp,
-    preview: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status_text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    node: Option<NodeId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    due_at: Option<Timestamp>,
-    crashes: u32,
-    bytes: u64,
+    more: bool,
+    next_page_token: String,
+    /// It is empty if the previous page is the first.
+    previous_page_token: String,
+    #[serde(skip_serializing_if = "json::is_false")]
+    indexing: bool,
 }
 
-impl Summary {
-    pub(super) fn of_read(row: &TaskRow, read: Read<'_>) -> Self {
-        Self::of(row, read.as_ref().map(|(origin, view)| (*origin, view)))
-    }
-
-    pub(super) fn of(row: &TaskRow, read: Option<(&Origin, &View)>) -> Self {
-        let (origin, view) = read.unzip();
-        let preview = |message: &Message| excerpt(&message.text(), PREVIEW_BYTES);
-        Self {
-            id: row.id.clone(),
-            tenant: row.owner.tenant.clone(),
-            caller: row.owner.caller.clone(),
-            context_id: row.context_id.clone(),
-            agent: row.agent.clone(),
-            version: row.version.clone(),
-            parent_id: row.parent.clone(),
-            turn: row.turn,
-            state: row.state,
-            held: row.is_held,
-            unreadable: read.is_none(),
-            created_at: origin.map(|origin| origin.at),
-            status_at: row.status_at,
-            updated_at: row.updated_at,
-            preview: origin.map(|origin| preview(&origin.message)).unwrap_or_default(),
-            status_text: view.and_then(|view| view.status.message.as_ref()).map(preview),
-            node: row.assignment.node().cloned(),
-            due_at: row.assignment.due_at(),
-            crashes: row.crashes,
-            bytes: row.bytes,
-        }
-    }
-}
-
-pub(super) async fn show(State(admin): Shared, RawQuery(query): RawQuery) -> Result {
+pub(super) async fn show(State(admin): Shared, RawQuery(query): RawQuery) -> Result<Json<Page>> {
     // An HTML form also sends the fields that were left blank, so empty values are dropped.
     let query = query.unwrap_or_default();
     let given = url::form_urlencoded::parse(query.as_bytes()).filter(|(_, it)| !it.is_empty());
-    let Query { tenant, caller, context_id, state, since, webhooks, held, page_size, page_token } =
-        convert(given.collect::<Value>())?;
-    tenant.iter().try_for_each(|id| limits::check_id("tenant", id))?;
-    caller.iter().try_for_each(|id| limits::check_id("caller", id))?;
-    context_id.iter().try_for_each(|id| limits::check_id("contextId", id))?;
+    let mut given: Metadata = given.map(|(name, text)| (name.into(), text.into())).collect();
+    let mut take = |name| given.remove(name).and_then(|it| it.as_str().map(String::from));
+    let size = take("pageSize").map(|text| text.parse().unwrap_or(0));
+    let (size, token) = (PageToken::size(size)? as usize, take("pageToken"));
 
-    let (failing_webhooks, held) = (webhooks == Some(Webhooks::Failing), held.is_some());
-    let filter = Filter { context_id, state, since };
-    let listing = PageToken::listing((&tenant, &caller, failing_webhooks, held), &filter);
-    let scope = Scope { tenant, caller, failing_webhooks, held };
-    let token = page_token.map(|text| PageToken::read(&text, listing)).transpose()?;
-    let size = PageToken::size(page_size)? as usize;
+    let selection = admin.select(convert(Value::from(given))?).await?;
+    let Selection { scope: Scope { tenant, caller, failing_webhooks, held }, filter, search } =
+        &selection;
+    let listing = PageToken::listing((tenant, caller, failing_webhooks, held, search), filter);
+    let token = token.map(|text| PageToken::read(&text, listing)).transpose()?;
+    Ok(Json(match search {
+        Some(words) => admin.search_page(words, &selection, listing, token, size).await?,
+        None => admin.page(&selection, listing, token, size).await?,
+    }))
+}
 
-    let node = admin.node();
-    let after = token.as_ref().map(|token| (token.at, &token.id));
-    let rows = node.store.browse(&scope, &filter, after, size + 1).await?;
-    let page = node.reader.page_of(rows, size, false, Summary::of_read).await?;
-    let total = match &token {
-        Some(token) => token.total,
-        None => node.store.count_all(&scope, &filter).await?.try_into().unwrap_or(i32::MAX),
-    };
-    let next = page.next.map(|(at, id)| PageToken { listing, total, at, id }.write());
-    let next = next.unwrap_or_default();
-    Ok(Json(json!({ "tasks": page.tasks, "nextPageToken": next, "totalSize": total })))
+impl Admin {
+    async fn page(
+        &self,
+        selection @ Selection { scope, filter, .. }: &Selection,
+        listing: u64,
+        token: Option<PageToken>,
+        size: usize,
+    ) -> std::result::Result<Page, Error> {
+        let node = self.node();
+        let write = |(at, id)| PageToken { listing, total: 0, at, id }.write();
+        let after = token.as_ref().map(|token| (token.at, &token.id));
+        let rows = node.store.browse(scope, filter, after, size + 1).await?;
+        let page = node.reader.page_of(rows, size, false, Summary::of_read).await?;
+        let (offset, previous) = match after {
+            Some(cursor) => self.look_back(selection, cursor, size).await?,
+            None => (0, None),
+        };
+        Ok(Page {
+            tasks: page.tasks,
+            offset,
+            total_size: node.store.count_all(scope, filter).await? as usize,
+            next_page_token: page.next.map(write).unwrap_or_default(),
+            previous_page_token: previous
+                .map(|it| write((it.status_at, it.id)))
+                .unwrap_or_default(),
+            ..Page::default()
+        })
+    }
+
+    /// How many tasks come before the page that starts after `cursor`, and the task after which the
+    /// previous page starts.
+    async fn look_back(
+        &self,
+        Selection { scope, filter, .. }: &Selection,
+        cursor @ (at, _): (Timestamp, &TaskId),
+        size: usize,
+    ) -> std::result::Result<(usize, Option<TaskRow>), Error> {
+        let store = &self.node().store;
+        let mut newer = store.browse_back(scope, filter, cursor, size + 1).await?;
+        if newer.get(size).is_some_and(|row| row.status_at == at) {
+            newer = store.browse_back(scope, filter, cursor, MOST_TIES).await?;
+        }
+        let ties = newer.iter().filter(|row| row.status_at == at).count();
+        let later =
+            store.count_all(scope, &filter.not_before(at + Duration::from_millis(1))).await?;
+        Ok((ties + later as usize, newer.into_iter().nth(size)))
+    }
+
+    /// The token of a search's page has the page's offset in place of a total.
+    async fn search_page(
+        &self,
+        words: &str,
+        Selection { scope, filter, .. }: &Selection,
+        listing: u64,
+        token: Option<PageToken>,
+        size: usize,
+    ) -> std::result::Result<Page, Error> {
+        let write = |offset: usize| {
+            let (total, at, id) = (offset as i32, Timestamp::from_millis(0), "-".into());
+            if offset == 0 { String::new() } else { PageToken { listing, total, at, id }.write() }
+        };
+        let offset = token.map_or(0, |token| token.total.max(0) as usize);
+        let most = (offset + COUNTED_AHEAD).min(MOST_FOUND);
+        let Found { mut rows, is_indexing } =
+            self.search.find(words, scope, filter, most + 1).await?;
+        let (more, total_size) = (rows.len() > most, rows.len().min(most));
+        let rest = rows.split_off(offset.min(total_size));
+        let ids = Vec::from_iter(rest.iter().map(|row| row.id.clone()));
+        let page = self.node().reader.page_of(rest, size, false, Summary::of_read).await?;
+        let next = page.next.and_then(|(_, last)| ids.iter().position(|id| *id == last));
+        let next = next.map(|index| offset + index + 1).filter(|next| *next < MOST_FOUND);
+        Ok(Page {
+            tasks: page.tasks,
+            offset,
+            total_size,
+            more,
+            next_page_token: next.map(write).unwrap_or_default(),
+            previous_page_token: write(offset.saturating_sub(size)),
+            indexing: is_indexing,
+        })
+    }
 }

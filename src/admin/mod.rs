@@ -3,6 +3,7 @@
 //! Everything here reaches every tenant's tasks, so every route that has data is behind [`guard`].
 
 mod activity;
+mod bulk;
 mod commands;
 mod console;
 mod conversation;
@@ -13,7 +14,9 @@ mod guard;
 mod list;
 mod overview;
 mod schedules;
+mod selection;
 mod stats;
+mod summary;
 mod versions;
 mod wire;
 
@@ -32,6 +35,7 @@ use taskhold_core::{
     background::Loops,
     push::PushService,
     schedule::Scheduler,
+    search::Search,
     service::Service,
     store::TaskRow,
     supervisor::{Node, Supervisor},
@@ -49,6 +53,7 @@ pub(crate) struct Admin {
     tenants: Vec<TenantId>,
     max_request_bytes: usize,
     stats: StatsHistory,
+    search: Arc<Search>,
 }
 
 type Shared = State<Arc<Admin>>;
@@ -66,6 +71,7 @@ impl Admin {
         let (supervisor, push) = (service.supervisor.clone(), service.push.clone());
         let stats = StatsHistory::default();
         let admin = Arc::new(Self {
+            search: Search::start(supervisor.node().clone(), loops),
             service,
             supervisor,
             push,
@@ -89,6 +95,7 @@ impl Admin {
             .route("/admin/tasks/{id}", delete(commands::erase_task))
             .route("/admin/tasks/{id}/answer", post(commands::answer))
             .route("/admin/tasks/{id}/cancel", post(commands::cancel))
+            .route("/admin/bulk/{action}", post(bulk::act))
             .route("/admin/check", post(commands::check))
             .route("/admin/tasks/{id}/resume", post(commands::resume))
             .route("/admin/tasks/{id}/retry", post(commands::retry))

@@ -9,7 +9,7 @@ use std::{
 use metrics::gauge;
 use parking_lot::Mutex;
 use serde::Serialize;
-use taskhold_core::store::{PendingConfigs, Result, StateCount};
+use taskhold_core::store::{PendingConfigs, Result};
 use taskhold_protocol::model::{TaskState, Timestamp};
 use tokio::time::{Instant, timeout};
 
@@ -17,6 +17,8 @@ use super::{Admin, pause_between_rounds, versions::FormerVersion};
 
 /// How many samples are kept. At the usual five seconds apart, they cover an hour.
 const MAX_SAMPLES: usize = 720;
+/// Samples of up to this age are all shown.
+const RECENT: Duration = Duration::from_mins(6);
 /// How long a scrape waits for fresh gauges. It is short because metrics matter most when the
 /// database is down.
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,8 +44,16 @@ pub(super) struct Sample {
 }
 
 impl StatsHistory {
-    pub(super) fn history(&self) -> Vec<Sample> {
-        self.0.lock().iter().cloned().collect()
+    /// The samples, oldest first. Those that are not recent are merged into one for each minute.
+    pub(super) fn history(&self, now: Timestamp) -> Vec<Sample> {
+        let minute = |sample: &Sample| sample.at.millis() / 60_000;
+        let mut samples = Vec::<Sample>::new();
+        for sample in self.0.lock().iter() {
+            let is_old = now.since(sample.at) > RECENT;
+            let earlier = samples.pop_if(|last| is_old && minute(last) == minute(sample));
+            samples.push(sample.with_peaks_of(earlier.as_ref().unwrap_or(sample)));
+        }
+        samples
     }
 }
 
@@ -53,7 +63,7 @@ impl Admin {
             let (started, mut worked) = (Instant::now(), Duration::ZERO);
             // An error needs no report here: the heartbeat reports an outage, and the charts show a
             // gap.
-            if let Ok((sample, _)) = self.sample().await {
+            if let Ok(sample) = self.sample().await {
                 let mut samples = self.stats.0.lock();
                 if samples.len() == MAX_SAMPLES {
                     samples.pop_front();
@@ -76,11 +86,10 @@ impl Admin {
         _ = timeout(SCRAPE_TIMEOUT, self.sample()).await;
     }
 
-    /// Takes a sample and sets the gauges from it. Also returns the counts that it was made from.
-    pub(super) async fn sample(&self) -> Result<(Sample, Vec<StateCount>)> {
+    /// Takes a sample and sets the gauges from it.
+    pub(super) async fn sample(&self) -> Result<Sample> {
         let (store, at) = (&self.node().store, Timestamp::now());
-        let counts = store.state_counts().await?;
-        let stored = counts.iter().map(|count| (count.state, count.tasks));
+        let stored = store.state_totals().await?.into_iter();
         let erased = match store.eraser() {
             Some(eraser) => eraser.erased_counts().await?,
             None => Vec::new(),
@@ -111,11 +120,21 @@ impl Admin {
             webhooks_failing: failing,
         };
         sample.set_gauges();
-        Ok((sample, counts))
+        Ok(sample)
     }
 }
 
 impl Sample {
+    fn with_peaks_of(&self, other: &Self) -> Self {
+        Self {
+            queued: self.queued.max(other.queued),
+            oldest_queued_ms: self.oldest_queued_ms.max(other.oldest_queued_ms),
+            webhooks_pending: self.webhooks_pending.max(other.webhooks_pending),
+            webhooks_failing: self.webhooks_failing.max(other.webhooks_failing),
+            ..self.clone()
+        }
+    }
+
     fn set_gauges(&self) {
         for state in TaskState::ALL.map(TaskState::name) {
             let tasks = self.states.get(state).copied().unwrap_or(0);

@@ -9,6 +9,8 @@ mod backup;
 mod card;
 mod check;
 mod compose;
+#[cfg(all(feature = "postgres", feature = "sqlite"))]
+mod copy;
 mod database;
 #[cfg(unix)]
 mod dev;
@@ -83,6 +85,9 @@ enum Command {
     /// Copies a SQLite database, while a server uses it or not
     #[cfg(feature = "sqlite")]
     Backup(backup::Backup),
+    /// Copies a stopped SQLite database into an empty Postgres one
+    #[cfg(all(feature = "postgres", feature = "sqlite"))]
+    Copy(copy::Copy),
     /// Prints a random key: for a caller, for the admin, or for TASKHOLD_SECRET_KEY
     Keygen,
     /// Prints a completion script for a shell
@@ -131,6 +136,8 @@ impl Command {
             Self::Backup(backup) => backup.run(screen).await,
             #[cfg(feature = "sqlite")]
             Self::TestServer(server) => server.run().await,
+            #[cfg(all(feature = "postgres", feature = "sqlite"))]
+            Self::Copy(copy) => copy.run(screen).await,
             Self::Keygen => Ok(screen.lines(&SecretKey::generate().to_hex())?),
             Self::Completions { shell } => Ok(screen.lines(&completions(shell))?),
         }

@@ -25,6 +25,7 @@ pub(super) struct Section {
     sign_cards: Option<CardKey>,
     older_dialects: Option<bool>,
     advertise_grpc: Option<bool>,
+    search: Option<bool>,
     max_running: Option<usize>,
     max_request_bytes: Option<usize>,
     max_task_bytes: Option<usize>,
@@ -64,6 +65,7 @@ impl Section {
             .maybe(card_key, |builder, (pem, id)| builder.sign_cards(pem, &id))
             .maybe(self.older_dialects, Builder::older_dialects)
             .maybe(self.advertise_grpc, Builder::advertise_grpc)
+            .maybe(self.search, Builder::search)
             .maybe(self.max_running, Builder::max_running)
             .maybe(self.max_request_bytes, Builder::max_request_bytes)
             .maybe(self.max_task_bytes, Builder::max_task_bytes)

@@ -166,6 +166,13 @@ impl Builder {
         self
     }
 
+    /// Whether operators can search tasks by the words of their messages; true by default. Messages
+    /// that arrive while this is off are never indexed.
+    pub fn search(mut self, search: bool) -> Self {
+        self.node.search = search;
+        self
+    }
+
     /// Where webhook deliveries may go; by default, to public addresses only.
     pub fn push_policy(self, push: Policy) -> Self {
         Self { push, ..self }

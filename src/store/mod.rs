@@ -3,6 +3,8 @@
 //! To write your own store, implement [`Store`] and test it with [`conformance`]. docs/stores.md is
 //! the guide.
 
+#[cfg(all(feature = "cli", feature = "postgres", feature = "sqlite"))]
+mod copy;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -14,6 +16,8 @@ use std::sync::Arc;
 
 pub use taskhold_core::store::*;
 
+#[cfg(all(feature = "cli", feature = "postgres", feature = "sqlite"))]
+pub(crate) use self::copy::copy;
 #[cfg(feature = "postgres")]
 pub use self::postgres::PostgresStore;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]

@@ -45,13 +45,19 @@ pub(crate) fn well_formed(body: &[u8]) -> Result<&str, Error> {
 }
 
 /// The tenant that a 1.0 request names.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(expecting = "an object")]
 pub(crate) struct Routing {
     tenant: Option<String>,
 }
 
 impl Routing {
+    /// Most requests name no tenant, and a search for the word is far quicker than a parse.
+    pub(crate) fn of(json: &str) -> Result<Self, Error> {
+        let may_name_one = json.contains("tenant") || json.contains("\\u00");
+        if may_name_one || !json.starts_with('{') { parse(json) } else { Ok(Self::default()) }
+    }
+
     pub(crate) fn tenant(&self) -> Option<&str> {
         self.tenant.as_deref().filter(|name| !name.is_empty())
     }

@@ -45,18 +45,21 @@ pub(super) async fn serve(exchange: Exchange<'_>, body: Body) -> Result<Response
     let mut id = None;
     let result = async {
         let body = exchange.read(body).await?;
-        let (method, params) = read_envelope(json::well_formed(&body)?, &mut id)?;
+        let (method, params) = read_envelope(&body, &mut id)?;
         dialects::call(Rpc { exchange, id: &id, method: &method, params }).await
     };
     Ok(result.await.unwrap_or_else(|error| refuse(exchange, &id, &error, error_object(&error))))
 }
 
 /// The method and the parameters of a call. Sets `id` as soon as that is known.
-fn read_envelope<'a>(text: &'a str, id: &mut Id) -> Result<(String, &'a str), Error> {
+fn read_envelope<'a>(body: &'a [u8], id: &mut Id) -> Result<(String, &'a str), Error> {
     let invalid = |problem: &str| Error::InvalidRequest(problem.into());
-    let request = (text.starts_with('{').then(|| serde_json::from_str::<RawRpcRequest>(text).ok()))
-        .flatten()
-        .ok_or_else(|| invalid("send one call, as a JSON object; batches are not supported"))?;
+    let is_object = body.trim_ascii_start().starts_with(b"{");
+    let Some(request) = serde_json::from_slice::<RawRpcRequest>(body).ok().filter(|_| is_object)
+    else {
+        json::well_formed(body)?;
+        return Err(invalid("send one call, as a JSON object; batches are not supported"));
+    };
     let is_scalar = |c: char| c == '"' || c == '-' || c.is_ascii_digit();
     *id = request.id.filter(|id| id.get().starts_with(is_scalar));
 
@@ -81,7 +84,7 @@ impl<'a> Rpc<'a> {
         dialect: Dialect,
         operation: Operation,
     ) -> Result<Reply, Error> {
-        let routing: Routing = self.parse()?;
+        let routing = Routing::of(self.params)?;
         self.exchange.execute(self.method, dialect, routing.tenant(), operation).await
     }
 

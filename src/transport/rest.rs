@@ -176,7 +176,7 @@ pub(super) async fn execute(
     let operation = read(body)?;
 
     let (in_body, in_query): (Routing, Routing) =
-        (parse(body)?, convert(Value::from(exchange.query()))?);
+        (Routing::of(body)?, convert(Value::from(exchange.query()))?);
     let route = format!("{} {}", exchange.head.method, exchange.head.uri.path());
     exchange.execute(&route, dialect, in_body.tenant().or(in_query.tenant()), operation).await
 }

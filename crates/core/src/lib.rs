@@ -18,6 +18,8 @@ pub mod readiness;
 mod run;
 pub mod schedule;
 #[doc(hidden)]
+pub mod search;
+#[doc(hidden)]
 pub mod service;
 mod signature;
 #[cfg(test)]

@@ -58,6 +58,7 @@ const LOOPS: Dimension = (
         "metrics",
         "notifier",
         "rescan",
+        "search",
         "retention",
         "router",
         "schedules",

@@ -3,18 +3,15 @@
 use sqlx::query;
 use taskhold_protocol::model::Timestamp;
 
-use super::Query;
-use crate::store::{
-    DedupKey, TaskRow, Write,
-    sql::rows::{int, shared_changes},
-};
+use super::{Query, push::bind_configs};
+use crate::store::{DedupKey, TaskRow, Write, WriteExtras, sql::rows::int};
 
 pub(super) fn statement(writes: &[Write], shard: i64) -> Query<'_> {
     fn column<'a, T>(writes: &'a [Write], read: impl Fn(&'a TaskRow) -> T) -> Vec<T> {
         writes.iter().map(|write| read(&write.row)).collect()
     }
 
-    query(include_str!("commit.sql"))
+    let commit = query(include_str!("commit.sql"))
         .bind(column(writes, |row| &*row.id))
         .bind(column(writes, |row| &*row.owner.tenant))
         .bind(column(writes, |row| &*row.owner.caller))
@@ -45,5 +42,21 @@ pub(super) fn statement(writes: &[Write], shard: i64) -> Query<'_> {
         .bind(column(writes, |row| &*row.version))
         .bind(writes.iter().map(|write| shared_changes(&write.extras)).collect::<Vec<_>>())
         .bind(int(DedupKey::LIFETIME.as_millis()))
-        .bind(shard)
+        .bind(shard);
+    let contents = writes.iter().flat_map(|it| it.extras.contents.iter().map(|c| (&*it.row.id, c)));
+    bind_configs(commit, writes)
+        .bind(Vec::from_iter(writes.iter().map(|write| write.extras.has_words)))
+        .bind(Vec::from_iter(writes.iter().map(|write| write.extras.snapshot.as_deref())))
+        .bind(Vec::from_iter(contents.clone().map(|(task, _)| task)))
+        .bind(Vec::from_iter(contents.clone().map(|(_, content)| &*content.digest)))
+        .bind(Vec::from_iter(contents.map(|(_, content)| &*content.text)))
+}
+
+/// What a write changes in inboxes and in its conversation's state, as JSON for the SQL to read.
+fn shared_changes(extras: &WriteExtras) -> Option<String> {
+    extras.has_shared_changes().then(|| {
+        let posts = Vec::from_iter(extras.posts.iter().map(|post| (&post.task, &post.body)));
+        serde_json::json!({ "posts": posts, "taken": extras.taken, "state": extras.state })
+            .to_string()
+    })
 }

@@ -1,18 +1,21 @@
 -- A whole batch of writes as one statement: one round trip, and no lock held while a node is paused.
--- Rows are locked in one order everywhere (conversations, receipts, tasks, counts), so nodes do not deadlock.
+-- Rows are locked in one order everywhere (conversations, receipts, tasks, contents, counts), so that
+-- nodes do not deadlock.
 WITH writes AS (
     SELECT * FROM unnest(
         $1::text[], $2::text[], $3::text[], $4::text[], $5::bigint[], $6::text[], $7::bigint[],
         $8::text[], $9::bigint[], $10::bigint[], $11::bigint[], $12::bigint[], $13::bigint[],
         $14::bigint[], $15::bigint[], $16::bigint[], $17::bigint[], $18::text[], $19::bigint[],
         $20::boolean[], $21::text[], $22::bytea[], $23::bigint[], $24::bigint[],
-        $25::text[], $26::bigint[], $27::bigint[], $28::text[], $29::text[]
+        $25::text[], $26::bigint[], $27::bigint[], $28::text[], $29::text[],
+        $40::boolean[], $41::text[]
     ) AS given (
         id, tenant, caller, context_id, dialect, alias, alias_generation,
         agent, epoch, position, seq, state, status_at,
         updated_at, bytes, outline_bytes, crashes, node, due_at,
         outline, body, receipt, deadline_at, held,
-        parent, turn, awaits_turn, version, changes
+        parent, turn, awaits_turn, version, changes,
+        has_words, snapshot
     )
 ),
 -- If a write wins its turn and is then stale for another reason, that turn is simply never used.
@@ -51,7 +54,7 @@ created AS (
     WHERE receipt IS NULL OR id IN (SELECT task_id FROM first_sends)
     ORDER BY alias, tenant, caller, id
     ON CONFLICT DO NOTHING
-    RETURNING id, tenant, caller, state
+    RETURNING id, tenant, caller, state, status_at
 ),
 -- The compare of the compare-and-set.
 current AS (
@@ -80,7 +83,8 @@ advanced AS (
         awaits_turn = new.awaits_turn, version = new.version
     FROM current AS new WHERE tasks.id = new.id
     AND (new.receipt IS NULL OR new.id IN (SELECT task_id FROM answers)) IS TRUE
-    RETURNING tasks.id, tasks.tenant, tasks.caller, tasks.state, new.old_state, tasks.push_configs
+    RETURNING tasks.id, tasks.tenant, tasks.caller, tasks.state, tasks.status_at, new.old_state,
+        tasks.push_configs
 ),
 configs AS (
     INSERT INTO push_configs AS old (task_id, id, tenant, host, dialect, sealed, cursor, due_at)
@@ -96,13 +100,25 @@ configs AS (
 ),
 counted AS (
     INSERT INTO counts (tenant, caller, state, shard, tasks)
-    SELECT tenant, caller, state, $31, sum(change) FROM (
+    SELECT whose.*, state, $31, sum(change) FROM (
         SELECT tenant, caller, state, 1 AS change FROM created
         UNION ALL SELECT tenant, caller, state, 1 FROM advanced
         UNION ALL SELECT tenant, caller, old_state, -1 FROM advanced
     ) AS changes
-    GROUP BY tenant, caller, state HAVING sum(change) <> 0 ORDER BY tenant, caller, state
+    CROSS JOIN LATERAL (VALUES (tenant, caller), (tenant, ''), ('', caller), ('', '')) AS whose
+    GROUP BY 1, 2, 3 HAVING sum(change) <> 0 ORDER BY 1, 2, 3
     ON CONFLICT (tenant, caller, state, shard) DO UPDATE SET tasks = counts.tasks + excluded.tasks
+),
+timed AS (
+    INSERT INTO finished SELECT status_at - status_at % 10000, state, $31, count(*) FROM (
+        SELECT status_at, state FROM created
+        UNION ALL SELECT status_at, state FROM advanced WHERE old_state NOT IN (3, 4, 5, 7)
+    ) AS changed WHERE state IN (3, 4, 5, 7) GROUP BY 1, 2 ORDER BY 1, 2
+    ON CONFLICT (period, state, shard) DO UPDATE SET tasks = finished.tasks + excluded.tasks
+),
+noted AS (
+    INSERT INTO unindexed (task_id, seq, position) SELECT id, seq, position FROM writes
+    WHERE has_words AND (id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)) IS TRUE
 )
 INSERT INTO log (task_id, seq, position, outline, receipt, body)
 SELECT id, seq, position, outline, receipt, body FROM writes
@@ -111,5 +127,8 @@ WHERE (id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)) IS TRUE
 -- CASE makes sure that the function is called only for a write that commits.
 AND CASE WHEN changes IS NOT NULL AND id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)
     THEN apply_changes(id, tenant, caller, context_id, changes::jsonb) ELSE true END
+AND CASE WHEN (snapshot IS NOT NULL OR id = ANY($42::text[]))
+        AND id IN (SELECT id FROM created UNION ALL SELECT id FROM advanced)
+    THEN keep_large(id, seq, position, snapshot, $42, $43::text[], $44::text[]) ELSE true END
 -- The number is above zero if the batch may have made a push config due.
 RETURNING task_id, cardinality($32) + (SELECT count(*) FROM advanced WHERE push_configs > 0)

@@ -14,13 +14,15 @@ mod push;
 mod statements;
 
 use std::{
-    collections::HashSet,
+    borrow::Cow,
+    collections::{HashMap, HashSet},
     fmt,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
 
 use sqlx::{
+    AssertSqlSafe, Row, SqlSafeStr,
     postgres::{PgArguments, PgRow},
     query,
 };
@@ -38,7 +40,7 @@ use super::{
     check_loops,
     sql::{
         Backend, Parameter, SqlStore, Statement, Statements, Workload,
-        rows::{self, Columns},
+        rows::{self, Columns, Driver},
     },
 };
 
@@ -66,6 +68,12 @@ pub struct Postgres {
 }
 
 impl Postgres {
+    /// A connection that belongs to no pool.
+    #[cfg(all(feature = "cli", feature = "sqlite"))]
+    pub(super) async fn connection(&self) -> Result<sqlx::PgConnection> {
+        Ok(self.writers.0.acquire().await.db()?.detach())
+    }
+
     /// The pool that serves a kind of statement, and the statement's timeout.
     fn pool_for(&self, workload: Workload) -> (&Pool, Duration) {
         match workload {
@@ -77,9 +85,35 @@ impl Postgres {
     }
 }
 
-/// A list of ids goes in as an array.
-fn to_query(statement: Statement<'_>) -> Query<'static> {
-    statement.into_query(|query, ids| query.bind(Vec::from_iter(ids.iter().map(TaskId::as_str))))
+/// A list goes in as an array.
+fn to_query(Statement { sql, parameters }: Statement<'_>) -> Query<'static> {
+    let sql = match sql {
+        Cow::Borrowed(sql) => sql.into_sql_str(),
+        Cow::Owned(sql) => AssertSqlSafe(sql).into_sql_str(),
+    };
+    parameters.into_iter().fold(query(sql), |query, parameter| match parameter {
+        Parameter::Text(text) => query.bind(text),
+        Parameter::MaybeText(text) => query.bind(text),
+        Parameter::Int(number) => query.bind(number),
+        Parameter::Bool(flag) => query.bind(flag),
+        Parameter::Bytes(bytes) => query.bind(bytes),
+        Parameter::Ids(ids) => query.bind(Vec::from_iter(ids.iter().map(TaskId::as_str))),
+        Parameter::Texts(texts) => query.bind(texts),
+    })
+}
+
+impl Columns for PgRow {
+    fn maybe_text(&self, index: usize) -> Result<Option<&str>> {
+        self.try_get(index).db()
+    }
+
+    fn maybe_int(&self, index: usize) -> Result<Option<i64>> {
+        self.try_get(index).db()
+    }
+
+    fn bytes(&self, index: usize) -> Result<&[u8]> {
+        self.try_get(index).db()
+    }
 }
 
 impl Backend for Postgres {
@@ -105,9 +139,14 @@ impl Backend for Postgres {
         Self::join_each(ranges, &format!("{pick} ORDER BY status_at OFFSET 0"))
     }
 
+    fn search(words: &[String], conditions: &str) -> (String, String) {
+        let quoted = Vec::from_iter(words.iter().map(|word| format!("'{word}'")));
+        (statements::search(conditions), quoted.join(" & "))
+    }
+
     async fn commit(&self, writes: &[Write]) -> Result<Vec<Written>> {
         let is_large = writes.iter().map(Write::bytes).sum::<usize>() > 1 << 20;
-        let statement = push::bind_configs(commit::statement(writes, self.count_shard), writes);
+        let statement = commit::statement(writes, self.count_shard);
         let rows = self
             .writers
             .fetch_within(if is_large { LONG_TIMEOUT } else { TIMEOUT }, statement)
@@ -132,10 +171,13 @@ impl Backend for Postgres {
         Ok(writes.iter().map(result).collect())
     }
 
-    async fn dedup_records(&self, keys: &[DedupKey], oldest: i64) -> Result<Vec<PgRow>> {
+    async fn dedup_records(&self, keys: &[DedupKey], oldest: i64) -> Result<Vec<Option<TaskId>>> {
         let sql = "SELECT digest, task_id FROM receipts WHERE digest = ANY($1) AND at >= $2";
         let keys: Vec<_> = keys.iter().map(|key| key.0).collect();
-        self.readers.fetch(query(sql).bind(keys).bind(oldest)).await
+        let rows = self.readers.fetch(query(sql).bind(&keys).bind(oldest)).await?;
+        let found: HashMap<&[u8], TaskId> =
+            rows.iter().map(|row| Ok((row.bytes(0)?, row.text(1)?))).collect::<Result<_>>()?;
+        Ok(keys.iter().map(|key| found.get(&key[..]).cloned()).collect())
     }
 
     async fn erase(&self, ids: &[TaskId], only_closed: bool) -> Result<u64> {

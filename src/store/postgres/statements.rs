@@ -4,6 +4,23 @@ use crate::store::sql::{Statements, rows::task_columns};
 
 pub(super) const STATEMENTS: Statements = Statements {
     indexed_id: r#"id COLLATE "POSIX""#,
+    in_list: "= ANY($1)",
+    words: "SELECT task_id, array_to_string(tsvector_to_array(words), ' ') FROM words
+        WHERE task_id = ANY($1)",
+    // The lock makes an erasure wait, so that it finds the words.
+    add_words: "INSERT INTO words AS old (task_id, words)
+        SELECT task.id, array_to_tsvector(string_to_array(given.words, ' '))
+        FROM (
+            SELECT pair ->> 0 AS id, pair ->> 1 AS words
+            FROM json_array_elements($1::text::json) AS pair ORDER BY (pair ->> 0) COLLATE \"C\"
+        ) AS given
+        CROSS JOIN LATERAL (SELECT id FROM tasks WHERE id = given.id FOR KEY SHARE) AS task
+        ON CONFLICT (task_id) DO UPDATE SET words = old.words || excluded.words",
+    delete_notes: "DELETE FROM unindexed WHERE number = ANY(ARRAY(
+            SELECT number FROM unindexed
+            WHERE number = ANY(ARRAY(SELECT json_array_elements_text($1::text::json)::bigint))
+            FOR UPDATE SKIP LOCKED
+        ))",
     // IS TRUE stops the planner from using the indexes that start with the owner.
     find: concat!(
         "SELECT ",
@@ -108,3 +125,24 @@ pub(super) const STATEMENTS: Statements = Statements {
                ) AS due)
         FROM heads LIMIT $3",
 };
+
+/// Reads the newest 8,000 tasks' words one by one, and asks the index only if that fills no page.
+pub(super) fn search(conditions: &str) -> String {
+    let task = format!(
+        "CROSS JOIN LATERAL (SELECT {} FROM tasks WHERE id = found AND {conditions} OFFSET 0) AS task",
+        task_columns!()
+    );
+    format!(
+        "WITH given AS MATERIALIZED (
+             SELECT $5::text::tsquery AS query, (SELECT max(number) FROM words) - 8000 AS newest
+         )
+         SELECT task.* FROM (
+             SELECT task_id AS found FROM words WHERE number >= (SELECT newest FROM given)
+             AND (words @@ (SELECT query FROM given)) IS TRUE ORDER BY number DESC OFFSET 0
+         ) AS newest {task}
+         UNION ALL
+         SELECT task.* FROM tasks_with_words((SELECT query FROM given), (SELECT newest FROM given))
+             AS found {task}
+         LIMIT $6"
+    )
+}

@@ -5,13 +5,8 @@ use std::path::PathBuf;
 use taskhold_protocol::model::{NodeId, TaskId, Timestamp};
 use tokio::sync::Notify;
 
-use super::{
-    Statement,
-    rows::{self, Columns},
-};
-use crate::store::{
-    ClusterStore, DedupKey, Destination, Release, Result, TaskRow, Ticket, Write, Written,
-};
+use super::{Statement, rows::Columns};
+use crate::store::{ClusterStore, DedupKey, Destination, Release, Result, Ticket, Write, Written};
 
 /// What a statement is for. Each database uses this to choose a connection and a timeout, so that
 /// one kind of work cannot starve another.
@@ -52,11 +47,6 @@ pub(crate) trait Backend: Send + Sync + 'static {
         statement: Statement<'_>,
     ) -> impl Future<Output = Result<u64>> + Send;
 
-    /// Runs a statement that selects a page of a client's list, newest task first.
-    fn fetch_page(&self, page: Statement<'_>) -> impl Future<Output = Result<Vec<TaskRow>>> + Send {
-        async { rows::tasks(&self.fetch(Workload::Read, page).await?) }
-    }
-
     /// `FROM` and `WHERE` clauses that join each row of `ranges` to the tasks that `pick` selects.
     fn join_each(ranges: &str, pick: &str) -> String;
 
@@ -64,14 +54,18 @@ pub(crate) trait Backend: Send + Sync + 'static {
     /// the index, and only as many are read as the outer query needs.
     fn join_in_index_order(ranges: &str, pick: &str) -> String;
 
+    /// The SQL that finds the tasks which have `words` and meet `conditions`, and the text of the
+    /// index's query. That text is parameter 5, and the limit is 6.
+    fn search(words: &[String], conditions: &str) -> (String, String);
+
     fn commit(&self, writes: &[Write]) -> impl Future<Output = Result<Vec<Written>>> + Send;
 
-    /// The `digest, task_id` of each of these dedup records that is dated `oldest` or later.
+    /// For each key, the task that its dedup record names, if that is dated `oldest` or later.
     fn dedup_records(
         &self,
         keys: &[DedupKey],
         oldest: i64,
-    ) -> impl Future<Output = Result<Vec<Self::Row>>> + Send;
+    ) -> impl Future<Output = Result<Vec<Option<TaskId>>>> + Send;
 
     fn erase(&self, ids: &[TaskId], only_closed: bool) -> impl Future<Output = Result<u64>> + Send;
 
@@ -120,6 +114,14 @@ pub(crate) trait Backend: Send + Sync + 'static {
 pub(crate) struct Statements {
     /// The expression for a task's id that the indexes use.
     pub(crate) indexed_id: &'static str,
+    /// The condition that a value is in the list that is parameter 1.
+    pub(crate) in_list: &'static str,
+    /// Ids.
+    pub(crate) words: &'static str,
+    /// The pairs of an id and its words, as JSON.
+    pub(crate) add_words: &'static str,
+    /// The notes' numbers, as JSON.
+    pub(crate) delete_notes: &'static str,
     /// Id, tenant, caller.
     pub(crate) find: &'static str,
     /// Ids.

@@ -1,4 +1,4 @@
-//! Conversations' lines and state, in SQL. Both are written in `commit.sql`.
+//! Conversations' lines and state, in SQL. Both are written with each commit.
 
 use async_trait::async_trait;
 use taskhold_protocol::model::{ContextId, Owner, TaskId, Timestamp};

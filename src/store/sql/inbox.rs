@@ -1,4 +1,4 @@
-//! The tasks' inboxes, in SQL. The items that commit with a record are handled in `commit.sql`.
+//! The tasks' inboxes, in SQL. The items that commit with a record are handled in the commit.
 
 use async_trait::async_trait;
 use taskhold_protocol::model::{NodeId, TaskId};

@@ -8,11 +8,8 @@ use taskhold_protocol::model::{Owner, TaskId, TaskState, Timestamp};
 use super::{Backend, Statement, rows::task_columns};
 use crate::store::Filter;
 
-// The casts and the `+ 0` hide the parameters' values from SQLite's planner. It looks at the value
-// of a bare parameter, and then compiles the statement again on each call.
-const OWNED: &str = "tenant = CAST($1 AS text) AND caller = CAST($2 AS text)";
-const IN_CONTEXT: &str = "context_id = CAST($3 AS text)";
-const LIMIT: &str = "LIMIT $7 + 0";
+const OWNED: &str = "tenant = $1 AND caller = $2";
+const IN_CONTEXT: &str = "context_id = $3";
 
 pub(super) fn page<'a, B: Backend>(
     owner: &'a Owner,
@@ -22,7 +19,7 @@ pub(super) fn page<'a, B: Backend>(
 ) -> Statement<'a> {
     let id = B::SQL.indexed_id;
     let below = after.map(|_| format!("AND (status_at, {id}) < ($5, $6)")).unwrap_or_default();
-    let order = format!("ORDER BY status_at DESC, {id} DESC {LIMIT}");
+    let order = format!("ORDER BY status_at DESC, {id} DESC LIMIT $7");
     let ranges = index_ranges(filter).map(|range| {
         let columns = task_columns!();
         format!("SELECT * FROM (SELECT {columns} {range} {below} {order}) AS newest")

@@ -5,6 +5,7 @@
 
 mod backend;
 mod browsing;
+mod contents;
 mod conversation;
 mod erase;
 mod inbox;
@@ -16,6 +17,7 @@ mod query;
 mod queue;
 pub(super) mod rows;
 mod schedule;
+mod search;
 mod statement;
 mod tasks;
 
@@ -26,8 +28,8 @@ pub(super) use self::{
     statement::{Parameter, Statement},
 };
 use super::{
-    ClusterStore, ConversationStore, EraseStore, InboxStore, PushStore, Result, ScheduleStore,
-    Store,
+    ClusterStore, ContentStore, ConversationStore, EraseStore, InboxStore, PushStore, Result,
+    ScheduleStore, SearchStore, Store,
 };
 
 /// A [`Store`] in a SQL database. Use it through the alias for one database, such as `SqliteStore`.
@@ -53,6 +55,14 @@ impl<B: Backend> Store for SqlStore<B> {
     }
 
     fn scheduler(&self) -> Option<&dyn ScheduleStore> {
+        Some(self)
+    }
+
+    fn content_store(&self) -> Option<&dyn ContentStore> {
+        Some(self)
+    }
+
+    fn search(&self) -> Option<&dyn SearchStore> {
         Some(self)
     }
 

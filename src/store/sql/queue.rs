@@ -58,7 +58,7 @@ impl<B: Backend> QueueStore for SqlStore<B> {
 
     async fn overdue(&self, now: Timestamp, limit: usize) -> Result<Vec<TaskId>> {
         let sql = "SELECT id FROM tasks WHERE deadline_at <= $1 AND node IS NULL
-                   ORDER BY deadline_at LIMIT $2 + 0";
+                   ORDER BY deadline_at LIMIT $2";
         let statement = Statement::new(sql).time(now).int(limit);
         rows::ids(&self.0.fetch(Workload::SchedulerRead, statement).await?)
     }

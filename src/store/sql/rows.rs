@@ -1,9 +1,8 @@
 //! Reads the same values from the rows of either database.
 
-use sqlx::{ColumnIndex, Decode, Row, Type};
 use taskhold_protocol::model::{Dialect, Owner, TaskId, TaskState, Timestamp};
 
-use crate::store::{Assignment, DedupKey, Record, Result, StoreError, TaskRow, WriteExtras};
+use crate::store::{Assignment, DedupKey, Record, Result, StoreError, TaskRow};
 
 /// The columns of `tasks`, in the order that [`Columns::task`] reads them.
 macro_rules! task_columns {
@@ -98,26 +97,6 @@ pub(crate) trait Columns {
     }
 }
 
-impl<R: Row> Columns for R
-where
-    usize: ColumnIndex<R>,
-    for<'r> &'r str: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> &'r [u8]: Decode<'r, R::Database> + Type<R::Database>,
-    for<'r> i64: Decode<'r, R::Database> + Type<R::Database>,
-{
-    fn maybe_text(&self, index: usize) -> Result<Option<&str>> {
-        self.try_get(index).db()
-    }
-
-    fn maybe_int(&self, index: usize) -> Result<Option<i64>> {
-        self.try_get(index).db()
-    }
-
-    fn bytes(&self, index: usize) -> Result<&[u8]> {
-        self.try_get(index).db()
-    }
-}
-
 pub(crate) fn unreadable(index: usize) -> StoreError {
     StoreError::Corrupt(format!("column {index} holds an unexpected value"))
 }
@@ -145,13 +124,4 @@ pub(crate) fn int(number: impl TryInto<i64>) -> i64 {
 /// The oldest date of a dedup record that has not expired.
 pub(crate) fn dedup_cutoff(now: Timestamp) -> i64 {
     (now - DedupKey::LIFETIME).millis()
-}
-
-/// What a write changes in inboxes and in its conversation's state, as JSON for the SQL to read.
-pub(crate) fn shared_changes(extras: &WriteExtras) -> Option<String> {
-    extras.has_shared_changes().then(|| {
-        let posts = Vec::from_iter(extras.posts.iter().map(|post| (&post.task, &post.body)));
-        serde_json::json!({ "posts": posts, "taken": extras.taken, "state": extras.state })
-            .to_string()
-    })
 }

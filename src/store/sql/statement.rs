@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use sqlx::{AssertSqlSafe, Database, Encode, SqlSafeStr, SqlStr, Type, query::Query};
 use taskhold_protocol::model::{TaskId, Timestamp};
 
 use super::rows::int;
@@ -10,8 +9,8 @@ use super::rows::int;
 /// A statement and its parameters. The SQL is always our own, and whatever a client sent goes in as
 /// a parameter.
 pub(crate) struct Statement<'a> {
-    sql: Cow<'static, str>,
-    parameters: Vec<Parameter<'a>>,
+    pub sql: Cow<'static, str>,
+    pub parameters: Vec<Parameter<'a>>,
 }
 
 pub(crate) enum Parameter<'a> {
@@ -22,19 +21,12 @@ pub(crate) enum Parameter<'a> {
     Bytes(&'a [u8]),
     /// Any number of task ids, as one parameter.
     Ids(&'a [TaskId]),
+    Texts(Vec<&'a str>),
 }
-
-type DriverQuery<DB> = Query<'static, DB, <DB as Database>::Arguments>;
 
 impl<'a> Statement<'a> {
     pub(crate) fn new(sql: impl Into<Cow<'static, str>>) -> Self {
         Self { sql: sql.into(), parameters: Vec::new() }
-    }
-
-    /// The same parameters, for SQL that is built around this statement's.
-    #[cfg(feature = "sqlite")]
-    pub(crate) fn map_sql(self, wrap: impl FnOnce(&str) -> String) -> Self {
-        Self { sql: wrap(&self.sql).into(), ..self }
     }
 
     pub(crate) fn bind(mut self, parameter: Parameter<'a>) -> Self {
@@ -52,31 +44,5 @@ impl<'a> Statement<'a> {
 
     pub(crate) fn time(self, time: Timestamp) -> Self {
         self.int(time.millis())
-    }
-
-    /// Each database takes a list in its own way, so `bind_ids` binds that kind of parameter.
-    pub(crate) fn into_query<DB: Database>(
-        self,
-        bind_ids: fn(DriverQuery<DB>, &[TaskId]) -> DriverQuery<DB>,
-    ) -> DriverQuery<DB>
-    where
-        for<'t> &'t str: Encode<'t, DB> + Type<DB>,
-        for<'t> &'t [u8]: Encode<'t, DB> + Type<DB>,
-        for<'t> Option<&'t str>: Encode<'t, DB>,
-        i64: Encode<'static, DB> + Type<DB>,
-        bool: Encode<'static, DB> + Type<DB>,
-    {
-        let sql: SqlStr = match self.sql {
-            Cow::Borrowed(sql) => sql.into_sql_str(),
-            Cow::Owned(sql) => AssertSqlSafe(sql).into_sql_str(),
-        };
-        self.parameters.into_iter().fold(sqlx::query(sql), |query, parameter| match parameter {
-            Parameter::Text(text) => query.bind(text),
-            Parameter::MaybeText(text) => query.bind(text),
-            Parameter::Int(number) => query.bind(number),
-            Parameter::Bool(flag) => query.bind(flag),
-            Parameter::Bytes(bytes) => query.bind(bytes),
-            Parameter::Ids(ids) => bind_ids(query, ids),
-        })
     }
 }

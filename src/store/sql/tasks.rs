@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use taskhold_protocol::model::{TaskId, Timestamp};
 
 use super::{
-    Backend, Parameter, SqlStore, Statement, Workload, browsing,
+    Backend, Parameter, SqlStore, Statement, Workload,
+    browsing::Towards,
     rows::{self, Columns, dedup_cutoff},
 };
 use crate::store::{DedupKey, Filter, Record, Result, Scope, TaskRow, TaskStore, Write, Written};
@@ -43,8 +44,7 @@ impl<B: Backend> TaskStore for SqlStore<B> {
         after: Option<(Timestamp, &TaskId)>,
         limit: usize,
     ) -> Result<Vec<TaskRow>> {
-        let page = browsing::page::<B>(scope, filter, after, limit);
-        rows::tasks(&self.0.fetch(Workload::AdminRead, page).await?)
+        super::query::page(self, scope, filter, Towards::Older, after, limit).await
     }
 
     async fn dedup_records(
@@ -52,10 +52,7 @@ impl<B: Backend> TaskStore for SqlStore<B> {
         keys: &[DedupKey],
         now: Timestamp,
     ) -> Result<Vec<Option<TaskId>>> {
-        let rows = self.0.dedup_records(keys, dedup_cutoff(now)).await?;
-        let found: HashMap<&[u8], TaskId> =
-            rows.iter().map(|row| Ok((row.bytes(0)?, row.text(1)?))).collect::<Result<_>>()?;
-        Ok(keys.iter().map(|key| found.get(&key.0[..]).cloned()).collect())
+        self.0.dedup_records(keys, dedup_cutoff(now)).await
     }
 
     async fn sweep_dedup_records(

@@ -1,45 +1,61 @@
-//! A small pool of SQLite connections.
+//! A small pool of SQLite connections, which are used on blocking threads.
 //!
-//! The driver's own pool tests each connection that is returned, which doubles the trips to the
-//! connection's thread. It also uses the connections in turn, which keeps every page cache cold.
-//! This pool always takes the first connection that is free.
+//! It always takes the first connection that is free, which keeps that one's page cache warm.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use futures_util::future::{select_all, try_join_all};
-use scopeguard::ScopeGuard;
-use sqlx::{
-    ConnectOptions, Connection, SqliteConnection, query,
-    sqlite::{SqliteConnectOptions, SqliteRow},
-};
+use futures_util::future::select_all;
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use tokio::{
-    runtime::Handle,
     sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard},
+    task::spawn_blocking,
     time::timeout,
 };
 
-use super::Query;
-use crate::store::{Result, StoreError, sql::rows::Driver};
+use super::query::{Query, Row};
+use crate::store::{Result, StoreError};
 
 /// How long a read waits for a connection.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Exclusive use of a connection, until this is dropped.
-pub(super) type ConnectionGuard = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
+pub(super) struct ConnectionGuard(OwnedMappedMutexGuard<Option<Connection>, Connection>);
+
+impl ConnectionGuard {
+    /// Runs `work`. If the caller gives up, the connection stays taken until the work has ended.
+    pub(super) async fn run<T: Send + 'static>(
+        mut self,
+        work: impl FnOnce(&mut Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let work = move || {
+            let result = work(&mut self.0);
+            drop(self);
+            result
+        };
+        spawn_blocking(work).await.map_err(StoreError::unavailable)?
+    }
+}
 
 #[derive(Debug)]
-pub(super) struct Connections(Box<[Arc<Mutex<Option<SqliteConnection>>>]>);
+pub(super) struct Connections(Box<[Arc<Mutex<Option<Connection>>>]>);
 
 impl Connections {
-    pub(super) async fn open(options: &SqliteConnectOptions, count: usize) -> sqlx::Result<Self> {
-        // SQLite opens the write-ahead log at a connection's first read, and creates it if it is
-        // missing. A connection that first read while the log was gone would keep the wrong file.
-        let connect = async || {
-            let mut db = options.connect().await?;
-            query("PRAGMA schema_version").execute(&mut db).await.map(|_| db)
+    /// Opens `count` connections, and runs the pragmas in `settings` on each. This blocks.
+    pub(super) fn open(path: &Path, settings: &str, count: usize) -> rusqlite::Result<Self> {
+        let connect = |_| {
+            let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let db = Connection::open_with_flags(path, flags)?;
+            db.set_prepared_statement_cache_capacity(128);
+            // Otherwise the planner looks at the parameters, and compiles again when they change.
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+            db.execute_batch("PRAGMA busy_timeout = 2000; PRAGMA temp_store = MEMORY")?;
+            db.execute_batch(settings)?;
+            // SQLite opens the write-ahead log at a connection's first read, and creates it if it is
+            // missing. A connection that first read while the log was gone would keep the wrong file.
+            db.execute_batch("PRAGMA schema_version")?;
+            Ok(Arc::new(Mutex::new(Some(db))))
         };
-        let connections = try_join_all((0..count).map(|_| connect())).await?;
-        Ok(Self(connections.into_iter().map(|it| Arc::new(Mutex::new(Some(it)))).collect()))
+        (0..count).map(connect).collect::<rusqlite::Result<_>>().map(Self)
     }
 
     pub(super) async fn lock(&self) -> Result<ConnectionGuard> {
@@ -48,28 +64,23 @@ impl Connections {
             Some(free) => free,
             None => select_all(slots().map(|slot| Box::pin(slot.lock_owned()))).await.0,
         };
-        OwnedMutexGuard::try_map(free, Option::as_mut)
-            .map_err(|_| StoreError::unavailable("the store is closed"))
+        let open = OwnedMutexGuard::try_map(free, Option::as_mut);
+        open.map(ConnectionGuard).map_err(|_| StoreError::unavailable("the store is closed"))
     }
 
-    pub(super) async fn read(&self, query: Query<'_>) -> Result<Vec<SqliteRow>> {
-        let db = timeout(LOCK_TIMEOUT, self.lock()).await.map_err(StoreError::unavailable)??;
-        // If the caller drops this future, the connection's thread goes on with the query. So the
-        // connection stays locked until it has answered a ping, which shows that it is free.
-        let runtime = Handle::current();
-        let mut db = scopeguard::guard(db, |mut db| {
-            runtime.spawn(async move { db.ping().await });
-        });
-        let rows = query.fetch_all(&mut **db).await;
-        drop(ScopeGuard::into_inner(db));
-        rows.db()
+    /// Like [`lock`](Self::lock), but it does not wait for long.
+    pub(super) async fn reader(&self) -> Result<ConnectionGuard> {
+        timeout(LOCK_TIMEOUT, self.lock()).await.map_err(StoreError::unavailable)?
+    }
+
+    pub(super) async fn read(&self, query: Query) -> Result<Vec<Row>> {
+        self.reader().await?.run(|db| query.fetch(db)).await
     }
 
     pub(super) async fn close(&self) {
         for slot in &self.0 {
-            if let Some(connection) = slot.lock().await.take() {
-                _ = connection.close().await;
-            }
+            let connection = slot.lock().await.take();
+            _ = spawn_blocking(|| drop(connection)).await;
         }
     }
 }
@@ -77,18 +88,18 @@ impl Connections {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::sql::Statement;
 
     #[tokio::test]
     async fn no_read_waits_behind_one_that_was_given_up() {
         let dir = tempfile::tempdir().unwrap();
-        let options = SqliteConnectOptions::new().filename(dir.path().join("db"));
-        let options = options.create_if_missing(true).busy_timeout(Duration::from_hours(1));
-        let connections = Connections::open(&options, 2).await.unwrap();
-        let mut other_writer = options.connect().await.unwrap();
-        query("BEGIN IMMEDIATE").execute(&mut other_writer).await.unwrap();
+        let path = dir.path().join("db");
+        let other_writer = Connection::open(&path).unwrap();
+        let connections = Connections::open(&path, "PRAGMA busy_timeout = 3600000", 2).unwrap();
+        other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
 
-        let blocked = connections.read(query("BEGIN IMMEDIATE"));
-        timeout(Duration::from_millis(50), blocked).await.err().unwrap();
-        timeout(LOCK_TIMEOUT, connections.read(query("SELECT 1"))).await.unwrap().unwrap();
+        let read = |sql| connections.read(Statement::new(sql).into());
+        timeout(Duration::from_millis(50), read("BEGIN IMMEDIATE")).await.err().unwrap();
+        timeout(LOCK_TIMEOUT, read("SELECT 1")).await.unwrap().unwrap();
     }
 }

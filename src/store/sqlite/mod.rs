@@ -3,30 +3,35 @@
 mod backup;
 mod commit;
 mod connections;
+mod erase;
 mod files;
 mod open;
-mod packed;
 mod push;
+mod query;
+mod receipts;
 mod statements;
 mod write_check;
 mod writer;
 
 use std::{path::PathBuf, sync::Arc};
 
-use sqlx::{
-    QueryBuilder, query,
-    sqlite::{SqliteArguments, SqliteRow},
-};
+use parking_lot::Mutex;
 use taskhold_protocol::model::{NodeId, TaskId, Timestamp};
 use tokio::sync::Notify;
 
-use self::{connections::Connections, writer::Writer};
-use super::{
-    DedupKey, Destination, Release, Result, TaskRow, Ticket, Write, Written,
-    sql::{Backend, Parameter, SqlStore, Statement, Statements, Workload, rows::Driver},
+use self::{
+    connections::Connections,
+    query::{Query, Row},
+    receipts::NewReceipts,
+    writer::Writer,
 };
-
-type Query<'q> = sqlx::query::Query<'q, sqlx::Sqlite, SqliteArguments>;
+use super::{
+    DedupKey, Destination, Release, Result, Ticket, Write, Written,
+    sql::{
+        Backend, SqlStore, Statement, Statements, Workload,
+        rows::{Driver, task_columns},
+    },
+};
 
 /// A [`Store`](super::Store) in one SQLite file, with a write-ahead log that is synced at every
 /// commit. A lock beside the file keeps a second server out.
@@ -36,7 +41,8 @@ pub type SqliteStore = SqlStore<Sqlite>;
 #[derive(Debug)]
 pub struct Sqlite {
     writer: Arc<Writer>,
-    /// Every send looks up a dedup record, which must not wait behind a long read.
+    new_receipts: Arc<Mutex<NewReceipts>>,
+    /// A send may look up a dedup record, which must not wait behind a long read.
     dedup_reader: Connections,
     readers: Connections,
     /// Operators' reads can be slow, and must not take the connections of clients.
@@ -45,43 +51,27 @@ pub struct Sqlite {
     config_woken: Notify,
 }
 
-impl Sqlite {
-    /// Runs one statement on the writing connection, and returns how many rows it changed.
-    async fn change(&self, query: Query<'_>) -> Result<u64> {
-        Ok(query.execute(&mut *self.writer.lock().await?).await.db()?.rows_affected())
-    }
-}
-
-/// A list of ids goes in as JSON, which the SQL reads with `json_each`.
-fn to_query(statement: Statement<'_>) -> Query<'static> {
-    statement.into_query(|query, ids| query.bind(serde_json::to_string(ids).expect("ids are text")))
-}
-
 impl Backend for Sqlite {
-    type Row = SqliteRow;
+    type Row = Row;
 
     const SQL: Statements = statements::STATEMENTS;
 
-    async fn fetch(&self, workload: Workload, statement: Statement<'_>) -> Result<Vec<SqliteRow>> {
-        let query = to_query(statement);
+    async fn fetch(&self, workload: Workload, statement: Statement<'_>) -> Result<Vec<Row>> {
+        let query = Query::from(statement);
         match workload {
             Workload::Read | Workload::LongRead | Workload::SchedulerRead => {
                 self.readers.read(query).await
             }
             Workload::AdminRead => self.admin_readers.read(query).await,
             Workload::Write | Workload::Recovery => {
-                query.fetch_all(&mut *self.writer.lock().await?).await.db()
+                self.writer.lock().await?.run(|db| query.fetch(db)).await
             }
         }
     }
 
     async fn execute(&self, _: Workload, statement: Statement<'_>) -> Result<u64> {
-        self.change(to_query(statement)).await
-    }
-
-    async fn fetch_page(&self, page: Statement<'_>) -> Result<Vec<TaskRow>> {
-        let rows = self.readers.read(to_query(page.map_sql(packed::pack))).await?;
-        rows.first().map_or(Ok(Vec::new()), packed::tasks)
+        let query = Query::from(statement);
+        self.writer.lock().await?.run(|db| query.execute(db)).await
     }
 
     fn join_each(ranges: &str, pick: &str) -> String {
@@ -95,29 +85,45 @@ impl Backend for Sqlite {
         format!("FROM {ranges} CROSS JOIN tasks INDEXED BY tasks_by_state {pick}")
     }
 
+    fn search(words: &[String], conditions: &str) -> (String, String) {
+        let sql = format!(
+            "SELECT {} FROM words_index
+             CROSS JOIN words ON number = words_index.rowid CROSS JOIN tasks ON id = words.task_id
+             WHERE words_index MATCH $5 AND {conditions} ORDER BY words_index.rowid DESC LIMIT $6",
+            task_columns!()
+        );
+        (sql, Vec::from_iter(words.iter().map(|word| format!("\"{word}\""))).join(" "))
+    }
+
     async fn commit(&self, writes: &[Write]) -> Result<Vec<Written>> {
-        let written =
-            commit::transact(&mut *self.writer.lock().await?, writes, &self.config_woken).await?;
+        let (writes, receipts) = (writes.to_vec(), self.new_receipts.clone());
+        let db = self.writer.lock().await?;
+        let (written, wakes_configs) =
+            db.run(move |db| commit::transact(db, &writes, &receipts).db()).await?;
+        if wakes_configs {
+            self.config_woken.notify_one();
+        }
         // The file may have been deleted while the commit was being made.
         self.writer.files.check().map(|()| written)
     }
 
-    async fn dedup_records(&self, keys: &[DedupKey], oldest: i64) -> Result<Vec<SqliteRow>> {
-        let mut sql = QueryBuilder::new("SELECT digest, task_id FROM receipts WHERE at >= ");
-        sql.push_bind(oldest).push(" AND digest IN (");
-        // Repeating keys up to a power of two keeps the statement among the prepared ones.
-        let padded = keys.iter().cycle().take(keys.len().next_power_of_two());
-        let mut list = sql.separated(",");
-        padded.for_each(|key| _ = list.push_bind(key.0));
-        self.dedup_reader.read(sql.push(")").build()).await
+    async fn dedup_records(&self, keys: &[DedupKey], oldest: i64) -> Result<Vec<Option<TaskId>>> {
+        let (keys, new_receipts) = (keys.to_vec(), self.new_receipts.clone());
+        let db = self.dedup_reader.reader().await?;
+        db.run(move |db| {
+            let find = |key| {
+                let new = new_receipts.lock().find(key, oldest);
+                if new.is_some() { Ok(new) } else { receipts::find_in_index(db, key, oldest).db() }
+            };
+            keys.iter().map(find).collect()
+        })
+        .await
     }
 
     async fn erase(&self, ids: &[TaskId], only_closed: bool) -> Result<u64> {
-        let sql = "DELETE FROM tasks WHERE id IN (SELECT value FROM json_each(?1))
-                   AND (NOT ?2 OR EXISTS (SELECT 1 FROM spent_tasks WHERE id = tasks.id))";
-        let statement =
-            Statement::new(sql).bind(Parameter::Ids(ids)).bind(Parameter::Bool(only_closed));
-        self.change(to_query(statement)).await
+        let (ids, receipts) = (serde_json::json!(ids).to_string(), self.new_receipts.clone());
+        let db = self.writer.lock().await?;
+        db.run(move |db| erase::transact(db, &ids, only_closed, &receipts).db()).await
     }
 
     async fn claim_configs(
@@ -126,7 +132,7 @@ impl Backend for Sqlite {
         ticket: Ticket,
         wanted: &[(Destination, usize)],
         now: Timestamp,
-    ) -> Result<Vec<SqliteRow>> {
+    ) -> Result<Vec<Row>> {
         self.claim_due_configs(node, ticket, wanted, now).await
     }
 
@@ -147,7 +153,7 @@ impl Backend for Sqlite {
     }
 
     async fn ping(&self) -> Result<()> {
-        self.readers.read(query("SELECT 1 FROM tasks LIMIT 1")).await?;
+        self.fetch(Workload::Read, Statement::new("SELECT 1 FROM tasks LIMIT 1")).await?;
         self.writer.ping().await
     }
 

@@ -1,21 +1,25 @@
 //! Opening the file: its permissions, its lock, its settings and its migrations.
+//!
+//! The migrations run through sqlx, as those of Postgres do. Everything else uses rusqlite, whose
+//! statements cost a small part of what sqlx's do.
 
 use std::{
+    error::Error,
     fs::{File, OpenOptions},
     io,
-    path::Path,
+    path::{self, Path},
+    sync::Arc,
     time::Duration,
 };
 
-use futures_util::TryFutureExt;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection, SqliteConnection, query, query_scalar,
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode},
 };
-use tokio::sync::Notify;
+use tokio::{sync::Notify, task::spawn_blocking};
 
 use super::{
-    Connections, Sqlite, SqliteStore, commit, files,
+    Connections, NewReceipts, Sqlite, SqliteStore, files,
     writer::{AUTO_CHECKPOINT_PAGES, Writer},
 };
 use crate::{
@@ -59,39 +63,41 @@ impl SqliteStore {
         {
             return Err(migrate::too_new(format));
         }
-        let writing = options
-            .clone()
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .pragma("fullfsync", "ON")
-            .pragma("secure_delete", "ON")
-            // A commit that splits a page walks the whole cache, so a larger one is slower.
-            .pragma("cache_size", "-4096")
-            .pragma("wal_autocheckpoint", AUTO_CHECKPOINT_PAGES.to_string())
-            .pragma("journal_size_limit", "67108864");
-        let reading = options.read_only(true);
-        let connect =
-            |count| Connections::open(&reading, count).map_err(|error| cannot_open(&error));
-        let writer = Writer::open(&writing, lock).await.map_err(|error| cannot_open(&error))?;
+        let writing = options.journal_mode(SqliteJournalMode::Wal).pragma("fullfsync", "ON");
+        let mut migrator = writing.connect().await.map_err(|error| cannot_open(&error))?;
         if let Some(db) = first_reader {
             db.close().await.map_err(|error| cannot_open(&error))?;
         }
-        {
-            let db = &mut *writer.lock().await?;
-            apply_migrations(db).await?;
-            commit::prepare(db).await?;
-        }
+        apply_migrations(&mut migrator).await?;
 
-        let (dedup_reader, readers, admin_readers) =
-            tokio::try_join!(connect(1), connect(4), connect(2))?;
-        Ok(Self(Sqlite {
-            writer,
-            dedup_reader,
-            readers,
-            admin_readers,
+        // An absolute path cannot be taken for a URI.
+        let absolute = path::absolute(path).map_err(|error| cannot_open(&error))?;
+        let opened = spawn_blocking(move || Sqlite::connect(&absolute, lock)).await;
+        let sqlite = opened.map_err(|error| cannot_open(&error))?;
+        // The last connection to close copies the write-ahead log, so this one closes only now.
+        migrator.close().await.db()?;
+        Ok(Self(Sqlite { path: path.into(), ..sqlite.map_err(|error| cannot_open(&error))? }))
+    }
+}
+
+impl Sqlite {
+    fn connect(path: &Path, lock: File) -> Result<Self, Box<dyn Error + Send + Sync>> {
+        // A commit that splits a page walks the whole cache, so a larger one is slower.
+        let writing = format!(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+             PRAGMA cache_size = -4096; PRAGMA journal_size_limit = 67108864;
+             PRAGMA wal_autocheckpoint = {AUTO_CHECKPOINT_PAGES}"
+        );
+        let readers = |count| Connections::open(path, "PRAGMA query_only = ON", count);
+        Ok(Self {
+            writer: Writer::open(path, &writing, lock)?,
+            new_receipts: Arc::new(NewReceipts::load(&rusqlite::Connection::open(path)?)?.into()),
+            dedup_reader: readers(1)?,
+            readers: readers(4)?,
+            admin_readers: readers(2)?,
             path: path.into(),
             config_woken: Notify::new(),
-        }))
+        })
     }
 }
 

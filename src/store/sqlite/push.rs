@@ -4,15 +4,15 @@
 //! needs no extra statement.
 
 use serde_json::{Value, json};
-use sqlx::{query, sqlite::SqliteRow};
 use taskhold_protocol::model::{NodeId, Timestamp};
 
-use super::Sqlite;
+use super::{Sqlite, query::Row};
 use crate::store::{
     Destination, Release, Result, Ticket,
     sql::{
+        Backend, Statement, Workload,
         push_rows::{config_columns, write_attempts},
-        rows::{Driver, int},
+        rows::int,
     },
 };
 
@@ -28,7 +28,7 @@ impl Sqlite {
         ticket: Ticket,
         wanted: &[(Destination, usize)],
         now: Timestamp,
-    ) -> Result<Vec<SqliteRow>> {
+    ) -> Result<Vec<Row>> {
         // A LIMIT cannot differ from one destination to the next. So each destination reads as many
         // configs as the largest request, numbers them, and keeps as many as it wants.
         let sql = concat!(
@@ -39,20 +39,17 @@ impl Sqlite {
                          SELECT row, row_number() OVER (ORDER BY due_at) AS place FROM (
                              SELECT row, due_at FROM waiting_configs
                              WHERE tenant = wanted.value ->> 0 AND host = wanted.value ->> 1
-                             AND due_at <= ?4 ORDER BY due_at LIMIT ?5 + 0
+                             AND due_at <= ?4 ORDER BY due_at LIMIT ?5
                          )
                      ) WHERE place <= wanted.value ->> 2
                  )
              ) RETURNING ",
             config_columns!()
         );
-        let query = query(sql)
-            .bind(&**node)
-            .bind(int(ticket.0))
-            .bind(list(wanted, |(to, count)| json!([to.tenant, to.host, count])))
-            .bind(now.millis())
-            .bind(wanted.iter().map(|(_, count)| int(*count)).max().unwrap_or(0));
-        query.fetch_all(&mut *self.writer.lock().await?).await.db()
+        let most = wanted.iter().map(|(_, count)| int(*count)).max().unwrap_or(0);
+        let wanted = list(wanted, |(to, count)| json!([to.tenant, to.host, count]));
+        let statement = Statement::new(sql).text(node).int(ticket.0).text(&wanted).time(now);
+        self.fetch(Workload::Write, statement.int(most)).await
     }
 
     pub(super) async fn save_released_configs(
@@ -94,7 +91,9 @@ impl Sqlite {
                 write_attempts(&progress.attempts),
             ])
         });
-        self.change(query(sql).bind(&**node).bind(releases)).await.map(drop)
+        self.execute(Workload::Write, Statement::new(sql).text(node).text(&releases))
+            .await
+            .map(drop)
     }
 
     /// The caller holds the file lock, so every other node is dead.
@@ -108,10 +107,11 @@ impl Sqlite {
             };
         }
         let in_use = list(in_use, |ticket| ticket.0.into());
-        let bound = |sql| query(sql).bind(&**node).bind(&in_use);
+        let bound = |sql| Statement::new(sql).text(node).text(&in_use);
         let look = concat!("SELECT 1 FROM push_configs", strays!(), " LIMIT 1");
-        if !self.readers.read(bound(look)).await?.is_empty() {
-            self.change(bound(concat!("UPDATE push_configs SET node = NULL", strays!()))).await?;
+        if !self.fetch(Workload::Read, bound(look)).await?.is_empty() {
+            let end = concat!("UPDATE push_configs SET node = NULL", strays!());
+            self.execute(Workload::Write, bound(end)).await?;
         }
         Ok(())
     }

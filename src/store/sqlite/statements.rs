@@ -4,6 +4,13 @@ use crate::store::sql::{Statements, rows::task_columns};
 
 pub(super) const STATEMENTS: Statements = Statements {
     indexed_id: "id",
+    in_list: "IN (SELECT value FROM json_each(?1))",
+    words: "SELECT task_id, words FROM words WHERE task_id IN (SELECT value FROM json_each(?1))",
+    add_words:
+        "INSERT INTO words (task_id, words) SELECT value ->> 0, value ->> 1 FROM json_each(?1)
+        WHERE EXISTS (SELECT 1 FROM tasks WHERE tasks.id = value ->> 0)
+        ON CONFLICT DO UPDATE SET words = words || ' ' || excluded.words",
+    delete_notes: "DELETE FROM unindexed WHERE number IN (SELECT value FROM json_each(?1))",
     find: concat!(
         "SELECT ",
         task_columns!(),
@@ -90,7 +97,7 @@ pub(super) const STATEMENTS: Statements = Statements {
                     WHERE (tenant, host, due_at) > (+head.tenant, +head.host, ?6)
                     ORDER BY tenant, host, due_at LIMIT 1)
             FROM heads JOIN push_configs AS head ON head.rowid = heads.row
-            LIMIT ?3 + 0
+            LIMIT ?3
         )
         SELECT tenant, host, due_at,
                (SELECT min(due_at) FROM waiting_configs
@@ -98,7 +105,7 @@ pub(super) const STATEMENTS: Statements = Statements {
                (SELECT count(*) FROM (
                     SELECT 1 FROM waiting_configs
                     WHERE tenant = head.tenant AND host = head.host AND due_at <= ?5
-                    LIMIT ?4 + 0
+                    LIMIT ?4
                ))
         FROM heads CROSS JOIN push_configs AS head ON head.rowid = heads.row",
 };

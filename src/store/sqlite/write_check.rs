@@ -5,25 +5,22 @@ use std::{
     io::{self, Seek, Write},
 };
 
-use sqlx::{SqliteConnection, error::ErrorKind, query, sqlite::SqliteConnectOptions};
+use rusqlite::{Connection, ErrorCode};
 
 /// The size of a test write. It is more than a usual commit takes.
 const BYTES: usize = 256 << 10;
 
-/// The options of the connection that makes test writes. It has almost no cache, so its pages spill
-/// into the write-ahead log, as those of a commit would.
-pub(super) fn options(writing: &SqliteConnectOptions) -> SqliteConnectOptions {
-    writing.clone().pragma("cache_size", "1")
-}
+/// The connection that makes test writes has almost no cache, so its pages spill into the
+/// write-ahead log, as those of a commit would.
+pub(super) const SETTINGS: &str = "PRAGMA cache_size = 1";
 
 /// Writes a large record and rolls it back. The second row causes the rollback by violating a
-/// unique constraint. That makes this a single statement, so a caller that gives up leaves no
-/// transaction open.
-pub(super) async fn write_and_undo(db: &mut SqliteConnection) -> sqlx::Result<()> {
+/// unique constraint.
+pub(super) fn write_and_undo(db: &Connection) -> rusqlite::Result<()> {
     let sql = "INSERT OR ROLLBACK INTO log (task_id, seq, position, outline, body)
                VALUES ('', 0, 0, 0, hex(zeroblob(? / 2))), ('', 0, 0, 0, '')";
-    match query(sql).bind(BYTES as i64).execute(db).await {
-        Err(sqlx::Error::Database(error)) if error.kind() == ErrorKind::UniqueViolation => Ok(()),
+    match db.execute(sql, [BYTES as i64]) {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::ConstraintViolation) => Ok(()),
         result => result.map(drop),
     }
 }

@@ -7,11 +7,11 @@
 use std::{
     error::Error,
     fs::File,
+    path::Path,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use sqlx::{SqliteConnection, query, sqlite::SqliteConnectOptions};
 use taskhold_core::background::Loops;
 use tokio::{
     sync::{Mutex, watch},
@@ -24,10 +24,7 @@ use super::{
     files::Files,
     write_check,
 };
-use crate::store::{
-    NotReady, Result, StoreError, check_loops,
-    sql::rows::{Columns, Driver},
-};
+use crate::store::{NotReady, Result, StoreError, check_loops, sql::rows::Driver};
 
 /// The size of the WAL, in pages, at which a background checkpoint starts. A start after a crash
 /// has to read the whole WAL.
@@ -61,18 +58,20 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// `lock` is held until the database is closed.
-    pub(super) async fn open(
-        options: &SqliteConnectOptions,
+    /// Opens the connections with the pragmas in `settings`. This blocks. `lock` is held until the
+    /// database is closed.
+    pub(super) fn open(
+        path: &Path,
+        settings: &str,
         lock: File,
-    ) -> sqlx::Result<Arc<Self>> {
-        let file = File::options().write(true).open(options.get_filename())?;
+    ) -> Result<Arc<Self>, Box<dyn Error + Send + Sync>> {
+        let file = File::options().write(true).open(path)?;
         let (used, uses) = watch::channel(());
-        let no_busy_wait = options.clone().busy_timeout(Duration::ZERO);
-        let connection = Connections::open(options, 1).await?;
-        let checkpointer = Connections::open(&no_busy_wait, 1).await?;
-        let tester = Connections::open(&write_check::options(options), 1).await?;
-        let files = Files::record(options.get_filename())?;
+        let connect = |more| Connections::open(path, &format!("{settings}; {more}"), 1);
+        let connection = connect("")?;
+        let checkpointer = connect("PRAGMA busy_timeout = 0")?;
+        let tester = connect(write_check::SETTINGS)?;
+        let files = Files::record(path)?;
         let (file, lock) = (Mutex::new(Some(file.into())), Arc::new(lock));
         Ok(Arc::new_cyclic(|writer| {
             let mut loops = Loops::default();
@@ -103,7 +102,7 @@ impl Writer {
         let scratch = self.lock.clone();
         spawn_blocking(move || write_check::check_disk_space(&scratch)).await??;
         let _writes_wait = timeout(PING_TIMEOUT, self.connection.lock()).await??;
-        Ok(write_check::write_and_undo(&mut *self.tester.lock().await?).await?)
+        Ok(self.tester.lock().await?.run(|db| write_check::write_and_undo(db).db()).await?)
     }
 
     /// The readers must be closed before this is called. The last connection to close copies the
@@ -119,8 +118,10 @@ impl Writer {
     /// Makes a checkpoint if the WAL is large enough. If pausing writes for readers did not help,
     /// `next_wait` is set to the size that the WAL must reach before writes are paused again.
     async fn checkpoint_if_due(&self, next_wait: &mut i64) -> Result<()> {
-        let Ok(db) = &mut self.checkpointer.lock().await else { return Ok(()) };
-        let WalStatus { pages, copied, .. } = checkpoint(db, "PRAGMA wal_checkpoint(NOOP)").await?;
+        let db = &self.checkpointer;
+        let Ok(WalStatus { pages, copied, .. }) = checkpoint(db, "NOOP").await else {
+            return Ok(());
+        };
         if pages < CHECKPOINT_PAGES {
             *next_wait = 0;
             return Ok(());
@@ -146,7 +147,7 @@ impl Writer {
             }
         }
         // The last round blocks writes, since the WAL restarts only once all of it has been copied.
-        copy(&mut *self.connection.lock().await?).await.map(drop)
+        copy(&self.connection).await.map(drop)
     }
 }
 
@@ -168,9 +169,9 @@ async fn keep_checkpointing(writer: Weak<Writer>, mut uses: watch::Receiver<()>)
 /// This polls instead of using a busy timeout. With a timeout, SQLite waits for one particular
 /// reader lock, which new readers can keep taken for ever. Each new call checks again which readers
 /// are really behind.
-async fn restart_wal(db: &mut SqliteConnection) -> Result<bool> {
+async fn restart_wal(db: &Connections) -> Result<bool> {
     let deadline = Instant::now() + WAIT_FOR_READERS;
-    while checkpoint(db, "PRAGMA wal_checkpoint(RESTART)").await?.is_blocked {
+    while checkpoint(db, "RESTART").await?.is_blocked {
         if Instant::now() > deadline {
             return Ok(false);
         }
@@ -181,8 +182,8 @@ async fn restart_wal(db: &mut SqliteConnection) -> Result<bool> {
 
 /// Copies what it can of the WAL into the database file, and returns how many pages have been
 /// copied in all.
-async fn copy(db: &mut SqliteConnection) -> Result<i64> {
-    Ok(checkpoint(db, "PRAGMA wal_checkpoint(PASSIVE)").await?.copied)
+async fn copy(db: &Connections) -> Result<i64> {
+    Ok(checkpoint(db, "PASSIVE").await?.copied)
 }
 
 /// What a checkpoint reports about the WAL.
@@ -192,14 +193,17 @@ struct WalStatus {
     copied: i64,
 }
 
-async fn checkpoint(db: &mut SqliteConnection, pragma: &'static str) -> Result<WalStatus> {
-    let row = query(pragma).fetch_one(db).await.db()?;
-    Ok(WalStatus { is_blocked: row.int::<i64>(0)? != 0, pages: row.int(1)?, copied: row.int(2)? })
+async fn checkpoint(db: &Connections, mode: &str) -> Result<WalStatus> {
+    let pragma = format!("PRAGMA wal_checkpoint({mode})");
+    let run =
+        move |db: &mut rusqlite::Connection| db.query_row(&pragma, [], |it| it.try_into()).db();
+    let (is_blocked, pages, copied) = db.lock().await?.run(run).await?;
+    Ok(WalStatus { is_blocked, pages, copied })
 }
 
 #[cfg(test)]
 mod tests {
-    use sqlx::{ConnectOptions, raw_sql, sqlite::SqliteJournalMode};
+    use rusqlite::Connection;
 
     use super::*;
 
@@ -208,29 +212,31 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("db");
         let lock = File::create(&path).unwrap();
-        let options = SqliteConnectOptions::new().filename(path).page_size(512);
-        let options = options.journal_mode(SqliteJournalMode::Wal).pragma("synchronous", "OFF");
-        let writer = Writer::open(&options, lock).await.unwrap();
-        let write = async |sql| raw_sql(sql).execute(&mut *writer.lock().await.unwrap()).await;
-        write("CREATE TABLE t (a); INSERT INTO t VALUES (0)").await.unwrap();
+        let settings =
+            "PRAGMA page_size = 512; PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
+                        PRAGMA wal_autocheckpoint = 0";
+        let writer = Writer::open(&path, settings, lock).unwrap();
+        let write = async |sql: &'static str| {
+            writer.lock().await.unwrap().run(|db| db.execute_batch(sql).db()).await.unwrap()
+        };
+        write("CREATE TABLE t (a); INSERT INTO t VALUES (0)").await;
 
-        let mut readers = [options.connect().await.unwrap(), options.connect().await.unwrap()];
+        let mut readers = [(); 2].map(|()| Connection::open(&path).unwrap());
         let begin = "BEGIN; SELECT 1 FROM t";
-        raw_sql(begin).execute(&mut readers[0]).await.unwrap();
+        readers[0].execute_batch(begin).unwrap();
         let read = async {
             loop {
-                raw_sql(begin).execute(&mut readers[1]).await.unwrap();
+                readers[1].execute_batch(begin).unwrap();
                 sleep(Duration::from_millis(100)).await;
-                raw_sql("COMMIT").execute(&mut readers[0]).await.unwrap();
+                readers[0].execute_batch("COMMIT").unwrap();
                 readers.swap(0, 1);
             }
         };
         let fill = async {
             let mut most = 0;
             loop {
-                write("UPDATE t SET a = randomblob(200000)").await.unwrap();
-                let db = &mut writer.lock().await.unwrap();
-                let pages = checkpoint(db, "PRAGMA wal_checkpoint(NOOP)").await.unwrap().pages;
+                write("UPDATE t SET a = randomblob(200000)").await;
+                let pages = checkpoint(&writer.connection, "NOOP").await.unwrap().pages;
                 assert!(pages < 4 * PAUSE_WRITES_PAGES, "the log grows without end");
                 if pages < most {
                     break;

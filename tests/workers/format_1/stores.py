@@ -44,6 +44,9 @@ class Postgres:
     def execute(self, script: str):
         self.run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", script=script)
 
+    def number(self, query: str) -> int:
+        return int(self.run("psql", "--no-psqlrc", "--tuples-only", script=query))
+
     def dump(self) -> str:
         dump = self.run("pg_dump", "--inserts", "--no-owner", "--no-privileges")
         # What is left is plain SQL, without pg_dump's headings and its commands for psql.

@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use taskhold_protocol::model::TaskId;
 
 use crate::{
-    reader::{events_after, separate_logs},
+    reader::{TaskReader, events_after, separate_logs},
     store::{Batcher, Record, Result, Store, TaskRow},
     task::Event,
 };
@@ -18,7 +18,7 @@ const SMALL_BYTES: u64 = 16 << 10;
 const TAIL_BYTES: usize = 128 << 10;
 
 pub(super) struct EventReader {
-    store: Arc<dyn Store>,
+    large: TaskReader,
     tasks: Batcher<TaskId, Option<Arc<Snapshot>>>,
 }
 
@@ -30,8 +30,8 @@ pub(super) struct Snapshot {
 
 impl EventReader {
     pub(super) fn new(store: Arc<dyn Store>) -> Self {
-        let shared = store.clone();
-        Self { store, tasks: Batcher::spawn(move |ids| snapshots(shared.clone(), ids)) }
+        let large = TaskReader(store.clone());
+        Self { large, tasks: Batcher::spawn(move |ids| snapshots(store.clone(), ids)) }
     }
 
     pub(super) async fn task(&self, id: &TaskId) -> Result<Option<Arc<Snapshot>>> {
@@ -46,7 +46,7 @@ impl EventReader {
     ) -> Result<Vec<Event>> {
         let records = match log {
             Some(log) => log,
-            None => &self.store.tail(&row.id, seq, TAIL_BYTES).await?,
+            None => &self.large.tail(&row.id, seq, TAIL_BYTES).await?,
         };
         let wanted = records.iter().filter(|r| r.seq > seq && r.position <= row.position);
         events_after(&row.id, &row.context_id, wanted, seq)

@@ -26,7 +26,7 @@ impl Service {
         let after = token.as_ref().map(|token| (token.at, &token.id));
         let with_artifacts = request.include_artifacts.unwrap_or(false);
         let reader = &self.supervisor.node().reader;
-        let page = reader.page(owner, &filter, after, page_size as usize, with_artifacts);
+        let page = reader.page(owner, &filter, after, page_size as usize, with_artifacts, history);
         let total = async {
             match &token {
                 Some(token) => Ok(token.total),
@@ -35,8 +35,7 @@ impl Service {
                 }
             }
         };
-        let (mut page, total) = tokio::try_join!(page, total)?;
-        page.tasks.iter_mut().for_each(|task| task.trim_history(history));
+        let (page, total) = tokio::try_join!(page, total)?;
 
         // The count is a separate read, so a concurrent write can make it differ from the page. If
         // the whole list fits on one page, the page's length is used so that the two agree.

@@ -27,9 +27,7 @@ pub use list::PageToken;
 pub use operation::{Operation, Reply, SendRequest};
 pub use signer::Signer;
 pub use stream::{EventStream, Item};
-use taskhold_protocol::model::{
-    Alias, ContextId, Dialect, Error, GetTask, Owner, Task, TaskId, limits,
-};
+use taskhold_protocol::model::{Alias, ContextId, Dialect, Error, GetTask, Owner, TaskId, limits};
 
 use self::{
     limiter::TenantLimiter, locks::Locks, resend::Resends, stream::Until, telemetry::CallTelemetry,
@@ -113,9 +111,7 @@ impl Service {
     async fn get(&self, call: &ClientCall<'_>, request: GetTask) -> Result<Reply, Error> {
         let length = history_length("historyLength", request.history_length)?;
         let row = self.require(call, "id", &request.id).await?;
-        let mut task = Task::from(self.supervisor.node().reader.view(&row).await?);
-        task.trim_history(length);
-        Ok(Reply::Task(task, row.dialect))
+        Ok(Reply::Task(self.supervisor.node().reader.task(&row, length).await?, row.dialect))
     }
 
     async fn cancel(&self, call: &ClientCall<'_>, id: &TaskId) -> Result<Reply, Error> {

@@ -4,7 +4,14 @@
 //! single request is not delayed, and concurrent ones share one fsync. The call to the store runs
 //! in that task, so it finishes even if a submitter's future is dropped.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -36,6 +43,7 @@ pub struct Batcher<In, Out> {
     task: TaskTracker,
     /// When the last call ended, if it failed.
     failed_at: Arc<Mutex<Option<Instant>>>,
+    calls: Arc<AtomicU64>,
 }
 
 impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
@@ -47,7 +55,8 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
         let (queue, mut waiting) = mpsc::unbounded_channel::<Submission<In, Out>>();
         let (closing, task) = (CancellationToken::new(), TaskTracker::new());
         let failed_at = Arc::new(Mutex::new(None));
-        let (closed, last_failure) = (closing.clone(), failed_at.clone());
+        let calls = Arc::new(AtomicU64::new(0));
+        let (closed, last_failure, counted) = (closing.clone(), failed_at.clone(), calls.clone());
         task.spawn(async move {
             while let Some(Some(first)) = closed.run_until_cancelled(waiting.recv()).await {
                 let mut bytes = first.bytes;
@@ -58,6 +67,7 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
                     inputs.push(next.input);
                     replies.push(next.reply);
                 }
+                counted.fetch_add(1, Ordering::Relaxed);
                 let result = AssertUnwindSafe(async { call(inputs).await }).catch_unwind().await;
                 *last_failure.lock() = (!matches!(result, Ok(Ok(_)))).then(Instant::now);
                 match result {
@@ -80,7 +90,12 @@ impl<In: Send + 'static, Out: Send + 'static> Batcher<In, Out> {
             }
         });
         task.close();
-        Self { queue, closing, task, failed_at }
+        Self { queue, closing, task, failed_at, calls }
+    }
+
+    /// A number that changes with each call to the store.
+    pub fn calls(&self) -> u64 {
+        self.calls.load(Ordering::Relaxed)
     }
 
     /// Whether the last call failed within the last `FAILING_FOR`.

@@ -13,6 +13,8 @@
 //! | [`InboxStore`] | Carries input to tasks, for children and clusters | Optional |
 //! | [`ConversationStore`] | Runs a conversation's tasks in turn, and keeps its state | Optional |
 //! | [`ScheduleStore`] | Remembers when schedules fired | Optional |
+//! | [`ContentStore`] | Keeps large content once | Optional |
+//! | [`SearchStore`] | Finds tasks by their words | Optional |
 //! | [`ClusterStore`] | Lets several nodes share the database | Optional |
 //!
 //! [`Store`] ties them together, and [`conformance::run`] tests an implementation.
@@ -20,6 +22,7 @@
 mod batch;
 mod cluster;
 pub mod conformance;
+mod contents;
 mod conversation;
 mod erase;
 mod error;
@@ -31,6 +34,7 @@ mod query;
 mod queue;
 mod rows;
 mod schedule;
+mod search;
 mod tasks;
 
 use async_trait::async_trait;
@@ -40,6 +44,7 @@ pub(crate) use self::batch::Batcher;
 pub use self::health::{NotReady, check_loops};
 pub use self::{
     cluster::{ClusterStore, Hint, Lease},
+    contents::{ContentStore, StoredContent},
     conversation::{ConversationStore, Line},
     erase::{EraseStore, Purge},
     error::StoreError,
@@ -49,10 +54,11 @@ pub use self::{
         Attempt, ConfigRow, Destination, PendingConfigs, Phase, Progress, Queue, Registration,
         Release, Ticket,
     },
-    query::{QueryStore, StateCount, VersionCount},
+    query::{FinishedCount, QueryStore, StateCount, VersionCount},
     queue::{Backlog, Claim, HeldTasks, QueueStore},
     rows::{Assignment, DedupKey, Record, TaskRow, Write, WriteExtras, Written},
     schedule::{ScheduleRow, ScheduleStore},
+    search::{SearchStore, Unindexed},
     tasks::{Filter, Scope, TaskStore},
 };
 
@@ -90,6 +96,16 @@ pub trait Store: QueueStore + QueryStore {
 
     /// The part that remembers when schedules fired. Without it, there can be no schedules.
     fn scheduler(&self) -> Option<&dyn ScheduleStore> {
+        None
+    }
+
+    /// The part that keeps large content once. Without it, each record holds all its content.
+    fn content_store(&self) -> Option<&dyn ContentStore> {
+        None
+    }
+
+    /// The part that finds tasks by their words. Without it, a search is refused.
+    fn search(&self) -> Option<&dyn SearchStore> {
         None
     }
 

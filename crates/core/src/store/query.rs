@@ -53,6 +53,49 @@ pub trait QueryStore: TaskStore {
         Ok(count)
     }
 
+    /// Like [`browse`](TaskStore::browse), but the other way: oldest first, from `from` on. A task
+    /// that is exactly at `from` is included.
+    async fn browse_back(
+        &self,
+        scope: &Scope,
+        filter: &Filter,
+        from: (Timestamp, &TaskId),
+        limit: usize,
+    ) -> Result<Vec<TaskRow>> {
+        let (filter, mut rows) = (filter.not_before(from.0), Vec::new());
+        scan(self, scope, &filter, |row| rows.push(row)).await?;
+        let rows = rows.into_iter().rev().filter(|row| (row.status_at, &row.id) >= from);
+        Ok(rows.take(limit).collect())
+    }
+
+    /// How many tasks there are in each state that has any.
+    async fn state_totals(&self) -> Result<Vec<(TaskState, u64)>> {
+        let mut totals = BTreeMap::new();
+        for StateCount { state, tasks, .. } in self.state_counts().await? {
+            totals.entry(state as u8).or_insert((state, 0)).1 += tasks;
+        }
+        Ok(totals.into_values().collect())
+    }
+
+    /// Like [`state_counts`](Self::state_counts), for at least the first `tenants` tenants by id.
+    async fn first_state_counts(&self, _tenants: usize) -> Result<Vec<StateCount>> {
+        self.state_counts().await
+    }
+
+    /// How many of the stored tasks finished in each period and state, from the period of `since`
+    /// on, oldest first.
+    async fn finished_counts(&self, since: Timestamp) -> Result<Vec<FinishedCount>> {
+        let filter = Filter::default().not_before(FinishedCount::period_of(since));
+        let mut counts = BTreeMap::new();
+        let add = |TaskRow { state, status_at, .. }| {
+            let period = FinishedCount::period_of(status_at);
+            let new = FinishedCount { period, state, tasks: 0 };
+            counts.entry((period, state as u8)).or_insert(new).tasks += 1;
+        };
+        scan(self, &Scope::default(), &filter, add).await?;
+        Ok(counts.into_values().filter(|count| count.state.is_terminal()).collect())
+    }
+
     /// One entry for each pair of a tenant and a state that has a task.
     async fn state_counts(&self) -> Result<Vec<StateCount>> {
         let mut counts = BTreeMap::new();
@@ -83,6 +126,12 @@ pub trait QueryStore: TaskStore {
         select(self, &Scope::default(), |row| Some(row).filter(is_child)).await
     }
 
+    /// The task's latest [snapshot](super::WriteExtras::snapshot), as the body of a record with the
+    /// position at which it was written, and then the later records. It is empty if there is none.
+    async fn log_from_snapshot(&self, _id: &TaskId) -> Result<Vec<Record>> {
+        Ok(Vec::new())
+    }
+
     /// The next records of a task whose [`Record::seq`] is above `seq`: at least one if there are
     /// any, and no more once `budget` bytes are reached.
     async fn tail(&self, id: &TaskId, seq: u64, budget: usize) -> Result<Vec<Record>> {
@@ -106,6 +155,27 @@ pub struct StateCount {
     pub state: TaskState,
     /// The number of tasks.
     pub tasks: u64,
+}
+
+/// How many tasks finished in one state during one period.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FinishedCount {
+    /// When the period began.
+    pub period: Timestamp,
+    /// The state.
+    pub state: TaskState,
+    /// The number of tasks.
+    pub tasks: u64,
+}
+
+impl FinishedCount {
+    /// The length of a period, in milliseconds. The stores' migrations repeat this number.
+    pub const PERIOD_MILLIS: i64 = 10_000;
+
+    /// When the period that holds `time` began.
+    pub fn period_of(time: Timestamp) -> Timestamp {
+        Timestamp::from_millis(time.millis() - time.millis() % Self::PERIOD_MILLIS)
+    }
 }
 
 /// How many unfinished tasks one version of an agent has, over all tenants.

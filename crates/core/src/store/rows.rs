@@ -7,7 +7,7 @@ use taskhold_protocol::model::{
     AgentName, AgentVersion, Alias, ContextId, Dialect, NodeId, Owner, TaskId, TaskState, Timestamp,
 };
 
-use super::{Post, Registration};
+use super::{Post, Registration, StoredContent};
 
 /// Everything that a store knows about a task, apart from its log.
 ///
@@ -48,7 +48,7 @@ pub struct TaskRow {
     pub status_at: Timestamp,
     /// When its log was last written to.
     pub updated_at: Timestamp,
-    /// The size of its log.
+    /// The size of its log, with the content that it refers to.
     pub bytes: u64,
     /// The size of the records in its outline.
     pub outline_bytes: u64,
@@ -63,6 +63,11 @@ pub struct TaskRow {
 }
 
 impl TaskRow {
+    /// How many events and records the task has, which is about what folding its log costs.
+    pub fn age(&self) -> u64 {
+        self.seq + self.position
+    }
+
     /// Whether the task has finished, and has no cancel hook left to run.
     pub fn is_done(&self) -> bool {
         self.state.is_terminal() && self.assignment == Assignment::Idle
@@ -116,7 +121,9 @@ impl Write {
     /// About how much data this write holds.
     pub fn bytes(&self) -> usize {
         let posts = self.extras.posts.iter().map(|post| &post.body);
-        let texts = posts.chain(self.extras.state.values().flatten()).chain([&self.body]);
+        let contents = self.extras.contents.iter().map(|content| &content.text);
+        let texts = posts.chain(contents).chain(self.extras.state.values().flatten());
+        let texts = texts.chain(&self.extras.snapshot).chain([&self.body]);
         texts.map(|text| text.len()).sum()
     }
 
@@ -155,6 +162,14 @@ pub struct WriteExtras {
     /// Keys to set in the [state](super::ConversationStore::state) of this task's conversation.
     /// `None` removes a key.
     pub state: BTreeMap<String, Option<Arc<str>>>,
+    /// The [large content](super::ContentStore) that the record refers to. A digest may repeat. It
+    /// is empty for a store that does not keep content apart.
+    pub contents: Vec<StoredContent>,
+    /// Text that stands for the log up to and with this record, and replaces the task's earlier
+    /// [snapshot](super::QueryStore::log_from_snapshot). A store may ignore it.
+    pub snapshot: Option<Arc<str>>,
+    /// Whether to note the record for the [index of words](super::SearchStore).
+    pub has_words: bool,
 }
 
 impl WriteExtras {

@@ -64,6 +64,11 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// This filter, for only the tasks whose status was set at or after `time`.
+    pub fn not_before(&self, time: Timestamp) -> Self {
+        Self { since: self.since.max(Some(time)), ..self.clone() }
+    }
+
     /// Whether this task passes the filter.
     pub fn matches(&self, row: &TaskRow) -> bool {
         self.context_id.as_ref().is_none_or(|id| *id == row.context_id)

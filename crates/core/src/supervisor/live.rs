@@ -304,18 +304,12 @@ impl LiveTask {
             return Ok(());
         }
         let record = mem::take(&mut self.pending.record);
-        let (outline, progress) = (record.outline, record.progress);
-        let body = Arc::<str>::from(record.finish());
-        let View { seq, status, .. } = self.view();
+        let status = &self.view().status;
         let row = TaskRow {
-            position: self.row.position + 1,
-            seq: *seq,
             state: status.state,
             status_at: status.timestamp,
             updated_at: Timestamp::now(),
-            bytes: self.row.bytes + body.len() as u64,
-            outline_bytes: self.row.outline_bytes + if outline { body.len() as u64 } else { 0 },
-            crashes: if progress { 0 } else { self.row.crashes },
+            crashes: if record.progress { 0 } else { self.row.crashes },
             deadline: self.machine.deadline(),
             is_held: self.machine.hold.is_some(),
             version: self.machine.version.clone(),
@@ -324,7 +318,8 @@ impl LiveTask {
             ..self.row.clone()
         };
         let extras = mem::take(&mut self.pending.extras);
-        self.commit(Write { row, body, outline, extras }).await
+        let write = self.host.node.write(&self.row, row, self.view(), record, extras);
+        self.commit(write).await
     }
 
     async fn commit(&mut self, write: Write) -> Result<(), Refusal> {

@@ -34,6 +34,7 @@ mod subscription;
 mod test_clock;
 mod trial;
 mod waiting;
+mod writing;
 
 use std::{sync::Arc, time::Duration};
 

@@ -27,11 +27,13 @@ pub struct Settings {
     pub max_running: usize,
     /// The most that one task may store.
     pub max_task_bytes: usize,
+    /// Whether the words of messages are indexed.
+    pub search: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_running: 10_000, max_task_bytes: limits::TASK_BYTES }
+        Self { max_running: 10_000, max_task_bytes: limits::TASK_BYTES, search: true }
     }
 }
 
@@ -46,6 +48,7 @@ pub struct Node {
     /// Limits how many suspects are on trial in this process at once.
     pub(super) trials: Arc<Semaphore>,
     pub(super) max_task_bytes: usize,
+    pub indexes_words: bool,
     draining: AtomicBool,
 }
 
@@ -69,6 +72,7 @@ impl Node {
         Self {
             id: NodeId::generate(),
             reader: TaskReader(store.clone()),
+            indexes_words: settings.search && store.search().is_some(),
             store,
             tenants,
             lease: Lease::default(),

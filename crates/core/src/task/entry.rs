@@ -211,6 +211,18 @@ impl Entry {
         }
     }
 
+    /// The messages that this entry adds to the history, the agent's too.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
+        let (preamble, message) = match self {
+            Self::Created(origin) => (&origin.preamble[..], Some(&origin.message)),
+            Self::Moved(status) | Self::Reported { status, .. } => {
+                (&[][..], status.message.as_ref())
+            }
+            other => (&[][..], other.client_message()),
+        };
+        preamble.iter().chain(message)
+    }
+
     /// Whether a run that is under way must be told about this entry.
     pub fn is_for_run(&self) -> bool {
         matches!(

@@ -16,6 +16,8 @@ pub struct PendingRecord {
     pub outline: bool,
     /// Whether any entry is progress.
     pub progress: bool,
+    /// Whether any entry adds a message to the history.
+    pub has_messages: bool,
 }
 
 impl PendingRecord {
@@ -38,6 +40,7 @@ impl PendingRecord {
         }
         self.outline |= entries.iter().any(Entry::is_outline);
         self.progress |= entries.iter().any(Entry::is_progress);
+        self.has_messages |= entries.iter().any(|entry| entry.messages().next().is_some());
         true
     }
 

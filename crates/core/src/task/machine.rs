@@ -7,8 +7,8 @@ use std::{
 
 use indexmap::IndexMap;
 use taskhold_protocol::model::{
-    AgentVersion, Artifact, ArtifactId, Chunk, ContextId, Message, TaskId, TaskState, TaskStatus,
-    Timestamp,
+    AgentVersion, Artifact, ArtifactId, Chunk, Content, ContextId, Message, Part, TaskId,
+    TaskState, TaskStatus, Timestamp,
 };
 
 use super::{
@@ -62,6 +62,8 @@ pub(super) struct Undo {
     /// The earlier artifact, without the parts that are still at the start of the current one.
     before: Artifact,
     parts_in_place: usize,
+    /// The length of the text in the last of those parts, to which later chunks may be joined.
+    last_text: usize,
 }
 
 impl Undo {
@@ -75,12 +77,19 @@ impl Undo {
             metadata: from.metadata.clone(),
             extensions: from.extensions.clone(),
         };
-        Self { before, parts_in_place: current.map_or(0, |artifact| artifact.parts.len()) }
+        let parts = current.map_or(&[][..], |artifact| &artifact.parts);
+        let last_text = parts.last().and_then(Part::as_text).map_or(0, str::len);
+        Self { before, parts_in_place: parts.len(), last_text }
     }
 
     pub(super) fn restored(&self, current: &Artifact) -> Artifact {
         let mut artifact = self.before.clone();
         artifact.parts.extend_from_slice(&current.parts[..self.parts_in_place]);
+        if let Some(Part { content: Content::Text(text), .. }) = artifact.parts.last_mut()
+            && self.parts_in_place > 0
+        {
+            text.truncate(self.last_text);
+        }
         artifact
     }
 }
@@ -238,7 +247,7 @@ impl Machine {
         let undo =
             self.undo.entry(id.clone()).or_insert_with(|| Undo::new(current, &chunk.artifact));
         if let Some(current) = current.filter(|_| !chunk.append && undo.parts_in_place > 0) {
-            *undo = Undo { before: undo.restored(current), parts_in_place: 0 };
+            *undo = Undo { before: undo.restored(current), parts_in_place: 0, last_text: 0 };
         }
     }
 

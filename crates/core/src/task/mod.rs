@@ -18,6 +18,7 @@
 mod call;
 mod children;
 mod command;
+pub mod contents;
 mod crash_record;
 mod decide;
 mod entry;
@@ -29,6 +30,7 @@ mod machine;
 mod outputs;
 mod replay;
 mod retry;
+pub mod snapshot;
 pub mod stored;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use indexmap::IndexMap;
+use serde::Serialize;
 use taskhold_protocol::model::{
     Artifact, ArtifactId, ArtifactUpdate, Chunk, ContextId, Message, Metadata, StatusUpdate,
     StreamResponse, Task, TaskId, TaskState, TaskStatus,
@@ -82,6 +83,15 @@ impl View {
 
     pub fn state(&self) -> TaskState {
         self.status.state
+    }
+
+    pub fn history(&self) -> &[Message] {
+        &self.history
+    }
+
+    /// Everything that a client would see, for serializing without a copy.
+    pub fn shown(&self) -> impl Serialize {
+        (&self.status, Vec::from_iter(self.artifacts.values()), &self.history, &self.metadata)
     }
 
     pub fn has_message(&self, message: &Message) -> bool {

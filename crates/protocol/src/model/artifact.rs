@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ArtifactId, Error, Metadata, Part, json, limits};
+use super::{ArtifactId, Content, Error, Metadata, Part, json, limits};
 
 /// One output of a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,13 +76,27 @@ impl Artifact {
     pub fn extend(&mut self, chunk: Self) {
         self.name = chunk.name.or(self.name.take());
         self.description = chunk.description.or(self.description.take());
-        self.parts.extend(chunk.parts);
+        chunk.parts.into_iter().for_each(|part| self.push(part));
         self.metadata.extend(chunk.metadata);
         for uri in chunk.extensions {
             if !self.extensions.contains(&uri) {
                 self.extensions.push(uri);
             }
         }
+    }
+
+    /// Adds a part. Once there are many, text goes on in the last part if the two are otherwise
+    /// alike, so that a long stream of tokens costs what its text does.
+    fn push(&mut self, part: Part) {
+        let is_long = self.parts.len() >= limits::SEPARATE_PARTS;
+        if let Some(last) = self.parts.last_mut().filter(|_| is_long)
+            && (&last.filename, &last.media_type) == (&part.filename, &part.media_type)
+            && last.metadata == part.metadata
+            && let (Content::Text(text), Content::Text(more)) = (&mut last.content, &part.content)
+        {
+            return text.push_str(more);
+        }
+        self.parts.push(part);
     }
 
     #[doc(hidden)]

@@ -27,6 +27,9 @@ pub const REQUEST_VALUES: usize = 1_000_000;
 /// How many of those values may be objects, which take even more memory. Each part is an object.
 pub const REQUEST_OBJECTS: usize = 100_000;
 
+/// How many parts an artifact has before further chunks of text are joined to its last part.
+pub const SEPARATE_PARTS: usize = 1000;
+
 /// The most that a conversation's state may hold: its keys and its values as JSON, in bytes.
 pub const STATE_BYTES: usize = 4 << 20;
 

@@ -6,7 +6,7 @@ use taskhold_protocol::model::{
 };
 
 use super::{append, at, new_owner, put, task, with};
-use crate::store::{Filter, Result, Scope, StateCount, Store, TaskRow};
+use crate::store::{Filter, FinishedCount, Result, Scope, StateCount, Store, TaskRow};
 
 /// Browsing merges the tasks of all owners, and paging skips no task when several have the same
 /// status time.
@@ -53,9 +53,24 @@ pub(super) async fn run(store: &dyn Store) -> Result<()> {
         }
         assert_eq!(found, expected, "{scope:?} {filter:?}");
         assert_eq!(store.count_all(&scope, &filter).await?, expected.len() as u64);
+        if let Some(from) = expected.get(2) {
+            let mut newer =
+                store.browse_back(&scope, &filter, (from.status_at, &from.id), 9).await?;
+            newer.reverse();
+            assert_eq!(newer, expected[..3], "{scope:?} {filter:?}");
+        }
     }
     let expected_count = StateCount { tenant: first.tenant, state: Working, tasks: 8 };
     assert!(store.state_counts().await?.contains(&expected_count));
+    let all_working = Filter { state: Some(Working), ..Filter::default() };
+    let total = store.count_all(&Scope::default(), &all_working).await?;
+    assert!(store.state_totals().await?.contains(&(Working, total)));
+    let finished = FinishedCount { period: at(LATE), state: Completed, tasks: 12 };
+    assert_eq!(store.finished_counts(at(LATE + 1)).await?, [finished]);
+    assert_eq!(
+        store.count_all(&Scope::default(), &Filter::default().not_before(at(LATE - 1))).await?,
+        24
+    );
 
     // Clear the holds, because a later check counts all the held tasks in the store.
     for row in rows.iter().filter(|row| row.is_held) {

@@ -10,6 +10,7 @@
 //! ```
 
 mod browse;
+mod contents;
 mod conversation;
 mod erase;
 mod inbox;
@@ -17,6 +18,7 @@ mod push;
 mod queue;
 mod races;
 mod schedule;
+mod search;
 
 use std::time::Duration;
 
@@ -59,6 +61,13 @@ pub async fn run(store: &dyn Store) -> Result<()> {
     if let Some(schedules) = store.scheduler() {
         schedule::run(store, schedules).await?;
     }
+    if let Some(content_store) = store.content_store() {
+        contents::run(store, content_store).await?;
+    }
+    contents::snapshots(store).await?;
+    if let Some(words) = store.search() {
+        search::run(store, words).await?;
+    }
     Ok(())
 }
 
@@ -97,7 +106,8 @@ fn task(owner: &Owner, state: TaskState, millis: i64) -> Write {
 }
 
 /// The first write of a new task.
-pub(super) fn creation(owner: &Owner) -> Write {
+#[doc(hidden)]
+pub fn creation(owner: &Owner) -> Write {
     let row = TaskRow {
         id: TaskId::generate(),
         owner: owner.clone(),
