@@ -22,6 +22,7 @@ pub(super) struct Section {
     #[serde(default)]
     headers: BTreeMap<String, String>,
     duplex: Option<bool>,
+    shared: Option<bool>,
     timeout: Option<Parsed<Duration>>,
     #[serde(default)]
     former_versions: BTreeMap<String, Parsed<Url>>,
@@ -47,6 +48,7 @@ impl Section {
             .name(key)
             .headers(headers.clone())
             .maybe(self.duplex, Worker::duplex)
+            .maybe(self.shared, Worker::shared)
             .maybe(timeout, Worker::timeout);
         Ok(Hosted::from(worker.clone()).each(self.former_versions, |agent, (version, url)| {
             agent.former_version(&version, worker.at(url.get()).headers(headers.clone()))

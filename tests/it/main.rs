@@ -45,4 +45,5 @@ mod telemetry;
 mod tenancy;
 mod versions;
 mod waits;
+mod warm;
 mod wire;

@@ -57,6 +57,7 @@ def reply(tmp_path_factory, parrot):
         ('{"begin": {"key": ["a", 0]}}\n', "missing field `as`"),
         ('{"begin": {"key": ["a", 0], "as": {"sleep": {"seconds": -1}}}}\n', "negative"),
         ('{"value": {"key": ["a", 0], "value": 1}}\n', 'not told to run the step "a"'),
+        (BEGIN.replace("}}}}", '}}, "started": true}}'), 'not told to run the step "a"'),
         ('{"idle": []}\n', "awaits nothing"),
         ('{"idle": [["a", 0]]}\n', "has not begun"),
         (BEGIN + '{"idle": [["a", 0]]}\n', "whose outcome it already has"),

@@ -48,11 +48,17 @@ impl Agent for WithTrail {
 }
 
 /// Each skill's id, description and example.
-const SKILLS: [(&str, &str, &str); 10] = [
+const SKILLS: [(&str, &str, &str); 12] = [
     ("echo", "Returns any other message's parts as an artifact.", "Hello"),
     ("stream", "`stream N [MS]` streams N chunks, MS milliseconds apart.", "stream 10 200"),
     ("steps", "`steps N MS` runs N durable steps of MS milliseconds each.", "steps 10 1000"),
     ("ask", "Asks for your name, and greets you.", "ask"),
+    ("questions", "`questions N` asks N questions, one after another.", "questions 3"),
+    (
+        "steps-then-ask",
+        "`steps N then ask` runs N silent steps, then asks for your name.",
+        "steps 10 then ask",
+    ),
     ("auth", "Waits in auth required until the next message.", "auth"),
     ("sleep", "`sleep S` sleeps S seconds on a durable timer.", "sleep 30"),
     ("reply", "Answers with a direct message, and creates no task.", "reply"),
@@ -64,7 +70,8 @@ const SKILLS: [(&str, &str, &str); 10] = [
 enum Scenario {
     Stream { chunks: u64, pause: Duration },
     Steps { count: u64, each: Duration },
-    Ask,
+    Ask { after_steps: u64 },
+    Questions(u64),
     Auth,
     Sleep(Duration),
     Reply,
@@ -77,11 +84,13 @@ impl Scenario {
     fn parse(message: &Message) -> Option<Self> {
         let text = message.text();
         let millis = |word: &str| word.parse().ok().map(Duration::from_millis);
-        Some(match text.split_whitespace().take(4).collect::<Vec<_>>()[..] {
+        Some(match text.split_whitespace().take(5).collect::<Vec<_>>()[..] {
             ["stream", n] => Self::Stream { chunks: n.parse().ok()?, pause: Duration::ZERO },
             ["stream", n, ms] => Self::Stream { chunks: n.parse().ok()?, pause: millis(ms)? },
             ["steps", n, ms] => Self::Steps { count: n.parse().ok()?, each: millis(ms)? },
-            ["ask"] => Self::Ask,
+            ["ask"] => Self::Ask { after_steps: 0 },
+            ["steps", n, "then", "ask"] => Self::Ask { after_steps: n.parse().ok()? },
+            ["questions", n] => Self::Questions(n.parse().ok()?),
             ["auth"] => Self::Auth,
             ["sleep", s] => Self::Sleep(Duration::try_from_secs_f64(s.parse().ok()?).ok()?),
             ["reply"] => Self::Reply,
@@ -119,9 +128,18 @@ async fn run_scenario(task: TaskContext, trail: Option<&Path>) -> Result<()> {
     match Scenario::parse(task.message()) {
         Some(Scenario::Stream { chunks, pause }) => stream(&task, chunks, pause).await,
         Some(Scenario::Steps { count, each }) => steps(&task, count, each, trail).await,
-        Some(Scenario::Ask) => {
+        Some(Scenario::Ask { after_steps }) => {
+            for index in 0..after_steps {
+                task.step("count", |_| async move { Ok(index) }).await?;
+            }
             let name = task.ask("name", "What is your name?").await?.text();
             task.emit(Artifact::text("greeting", format!("Hello, {name}")).last()).await
+        }
+        Some(Scenario::Questions(count)) => {
+            for number in 1..=count {
+                task.ask("question", format!("Question {number} of {count}?")).await?;
+            }
+            Ok(())
         }
         Some(Scenario::Auth) => {
             task.require_auth("sign in", "Sign in, then send any message.").await.map(drop)

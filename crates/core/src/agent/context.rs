@@ -73,8 +73,10 @@ impl TaskContext {
 
     /// Fires when this run stops for any reason: a cancel, a park, a hand-over or the task's end.
     ///
-    /// The agent's own future is simply dropped. The token is for work that it spawned.
+    /// The agent's own future is simply dropped. The token is for work that it spawned. A run that
+    /// has taken it is never kept warm, so each wake of its task is a replay.
     pub fn cancellation(&self) -> CancellationToken {
+        self.run().lock().must_end_when_idle = true;
         self.run().stopped.child_token()
     }
 

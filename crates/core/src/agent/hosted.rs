@@ -143,6 +143,15 @@ impl Hosted {
         }
     }
 
+    /// Whether both are copies of one agent, whatever their settings.
+    pub(crate) fn has_same_code(&self, other: &Self) -> bool {
+        match (&self.executor, &other.executor) {
+            (Executor::Rust(one), Executor::Rust(other)) => Arc::ptr_eq(one, other),
+            (Executor::Worker(one), Executor::Worker(other)) => Arc::ptr_eq(one, other),
+            _ => false,
+        }
+    }
+
     /// Runs the agent from the top. A Rust agent that is stuck gets `catch_up_time` to catch up.
     pub(crate) fn run(&self, setup: Setup, catch_up_time: Duration) -> RunHandle {
         RunHandle::spawn(setup, "run", |run, outcomes| match self.executor.clone() {

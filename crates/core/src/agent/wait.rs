@@ -1,5 +1,5 @@
-//! Questions, timers and signals. A task that has nothing else to do parks on them: it leaves
-//! memory, and is replayed from the top when one of them ends.
+//! Questions, timers and signals. A task that has nothing else to do parks on them: it waits on
+//! disk, and when one of them ends it is replayed from the top, unless its run is still warm.
 
 use std::{sync::Arc, time::Duration};
 

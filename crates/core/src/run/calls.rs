@@ -8,15 +8,15 @@ use std::{mem, time::Duration};
 
 use taskhold_protocol::{model::Timestamp, trace::TraceScope};
 
-use super::{Phase, Result, Run, State, telemetry::StepTelemetry};
+use super::{
+    Group, Phase, Result, Run, State,
+    open::{Open, Stage},
+    telemetry::StepTelemetry,
+};
 use crate::task::{
     Call, CallKey, CallKind, Command, Entry, Json, Outcome, Place, Policy, RuntimeCall, Wait,
     WaitKind,
 };
-
-/// A task stays in memory during a backoff shorter than this, as parking would cost more than it
-/// saves.
-const LONG_BACKOFF: Duration = Duration::from_secs(1);
 
 /// A step or a wait that has no outcome in the journal.
 #[derive(Clone)]
@@ -49,47 +49,18 @@ pub(crate) struct StartedAttempt {
     pub scope: TraceScope,
 }
 
-pub(super) struct Open {
-    /// `None` for a step that a worker was ordered to run, until the worker reports reaching it.
-    pub begin: Option<Begin>,
-    pub stage: Stage,
-}
-
-pub(super) enum Stage {
-    /// The call may not start yet, because it is new and the run is behind, or because the run is
-    /// draining or stopping.
-    Deferred,
-    /// The actor has been asked for an order, or for an outcome that it may have at once.
-    Asked,
-    /// The attempt with this number may start. `None` is a first attempt, which the actor has not
-    /// been told about yet.
-    Ordered(Option<u32>),
-    Running(u32, StepTelemetry),
-    /// The body has returned, and its result is being committed.
-    Saving,
-    Backoff {
-        is_long: bool,
-    },
-    /// The call is a wait, which only an answer, a signal or a timer can end.
-    Waiting,
-    /// The call is a wait for a child that has not ended.
-    AwaitingChild,
-}
-
 pub(super) enum Deferred {
     Call(CallKey),
     Command(Command, usize),
 }
 
-impl Stage {
-    fn backoff(until: Timestamp) -> Self {
-        Self::Backoff { is_long: until.since(Timestamp::now()) >= LONG_BACKOFF }
-    }
-}
-
 impl State {
     pub(crate) fn next_update(&mut self) -> Option<RunUpdate> {
-        self.updates.pop_front()
+        let update = self.updates.pop_front()?;
+        if let RunUpdate::Outcome(key, ..) = &update {
+            self.unread_outcomes.remove(key);
+        }
+        Some(update)
     }
 
     /// Takes the order for a step that has just begun, if it got one at once.
@@ -102,13 +73,7 @@ impl State {
     /// Whether the executor has yet to be told of this call's next order, or of its outcome.
     pub(crate) fn has_update_to_come(&self, key: &CallKey) -> bool {
         self.calls.get(key).is_some_and(|open| !matches!(open.stage, Stage::Running(..)))
-            || self.has_unread_outcome(key)
-    }
-
-    fn has_unread_outcome(&self, key: &CallKey) -> bool {
-        self.updates
-            .iter()
-            .any(|update| matches!(update, RunUpdate::Outcome(ended, ..) if ended == key))
+            || self.unread_outcomes.contains(key)
     }
 
     pub(crate) fn open_calls(&self) -> impl ExactSizeIterator<Item = &CallKey> {
@@ -124,14 +89,13 @@ impl State {
     }
 
     pub(crate) fn has_running_steps(&self) -> bool {
-        self.calls.values().any(|open| matches!(open.stage, Stage::Running(..)))
+        self.calls.any(Group::Running)
     }
 
     /// Opens the steps that have orders left from the previous run and that pass the filter `made`,
     /// and returns their keys. A worker is given these orders before it reaches the steps.
     pub(crate) fn open_orders(&mut self, made: impl Fn(&CallKey) -> bool) -> Vec<CallKey> {
         let orders: Vec<_> = self.orders.extract_if(.., |key, _| made(key)).collect();
-        self.has_standing_orders = !orders.is_empty();
         let open = |(key, attempt): (CallKey, u32)| {
             self.calls
                 .insert(key.clone(), Open { begin: None, stage: Stage::Ordered(Some(attempt)) });
@@ -142,20 +106,18 @@ impl State {
 
     /// Notes that the worker never acted on the orders that it was sent.
     pub(crate) fn revoke_orders(&mut self) {
-        for open in self.calls.values_mut() {
-            if let Stage::Running(attempt, telemetry) = &mut open.stage {
+        for key in self.calls.keys_at(|stage| matches!(stage, Stage::Running(..))) {
+            let ordered = Stage::Ordered(self.running(&key));
+            if let Some(Stage::Running(_, mut telemetry)) = self.calls.set_stage(&key, ordered) {
                 telemetry.discard();
-                open.stage = Stage::Ordered(Some(*attempt));
             }
         }
     }
 
     fn set_stage(&mut self, key: &CallKey, stage: Stage) {
-        if let Some(open) = self.calls.get_mut(key) {
-            if matches!(stage, Stage::Ordered(_)) {
-                self.updates.push_back(RunUpdate::Order(key.clone()));
-            }
-            open.stage = stage;
+        let is_order = matches!(stage, Stage::Ordered(_));
+        if self.calls.set_stage(key, stage).is_some() && is_order {
+            self.updates.push_back(RunUpdate::Order(key.clone()));
         }
     }
 }
@@ -164,15 +126,16 @@ impl Run {
     /// The agent has come to a call that has no outcome.
     pub(crate) fn begin(&self, state: &mut State, mut begin: Begin) {
         let key = begin.key.clone();
-        if let Some(open) = state.calls.get_mut(&key) {
-            open.begin = Some(begin);
+        if state.calls.contains_key(&key) {
+            state.calls.reach(begin);
             return self.note_caught_up(state);
         }
-        if state.has_unread_outcome(&key) {
+        if state.unread_outcomes.contains(&key) {
             return;
         }
         let is_new = !state.replay.saved().contains_key(&key);
         if is_new {
+            state.new_calls += 1;
             self.compare_with_same_name(state, &mut begin);
         }
         let must_wait = is_new && !begin.is_added && state.replay.is_behind();
@@ -187,7 +150,7 @@ impl Run {
     /// Compares a new call with the saved calls of the same name. A call whose input differs on
     /// each replay looks new each time, and must not be started again for ever.
     fn compare_with_same_name(&self, state: &mut State, begin: &mut Begin) {
-        if state.has_standing_orders {
+        if state.calls.has_unreached() {
             let ordered =
                 state.calls.iter().filter(|(key, it)| it.begin.is_none() && key.0 == begin.key.0);
             ordered.for_each(|(key, _)| state.replay.require(key.clone()));
@@ -202,7 +165,7 @@ impl Run {
 
     /// Notes that the agent is doing new work. Unless the run is behind, this ends its replay and
     /// any hold.
-    fn note_caught_up(&self, state: &mut State) {
+    pub(super) fn note_caught_up(&self, state: &mut State) {
         if !state.replay.is_behind() {
             state.replay.end_replay();
             if mem::take(&mut state.is_held) {
@@ -258,13 +221,14 @@ impl Run {
     pub(crate) async fn start(&self, key: &CallKey) -> Option<StartedAttempt> {
         self.host.leased().await;
         let state = &mut *self.lock();
-        let open = state.calls.get_mut(key).filter(|_| state.phase == Phase::Going)?;
+        let open = state.calls.get(key).filter(|_| state.phase == Phase::Going)?;
         let Stage::Ordered(order) = open.stage else { return None };
         let attempt = order.unwrap_or(1);
         let telemetry = StepTelemetry::start(&self.info, key, attempt);
         let scope = telemetry.scope.clone();
-        open.stage = Stage::Running(attempt, telemetry);
-        if open.begin.is_some() {
+        let is_reached = open.begin.is_some();
+        state.set_stage(key, Stage::Running(attempt, telemetry));
+        if is_reached {
             self.note_caught_up(state);
         }
         if order.is_none() {
@@ -276,15 +240,13 @@ impl Run {
     /// Tells the actor about the first attempts that have not started, so that the next run can
     /// give their orders to the worker.
     pub(super) fn announce_orders(&self, state: &mut State) {
-        let unannounced =
-            state.calls.iter().filter(|(_, it)| matches!(it.stage, Stage::Ordered(None)));
-        let keys: Vec<_> = unannounced.map(|(key, _)| key.clone()).collect();
+        let keys = state.calls.keys_at(|stage| matches!(stage, Stage::Ordered(None)));
         keys.iter().for_each(|key| self.announce(state, key));
     }
 
     /// Queues the start of a first attempt without waking the actor. If the step ends soon, its
     /// start and its result share one commit.
-    fn announce(&self, state: &mut State, key: &CallKey) {
+    pub(super) fn announce(&self, state: &mut State, key: &CallKey) {
         if let Some(Begin { call, spec: CallSpec::Step(policy), .. }) = &state.calls[key].begin {
             let (key, call, policy) = (key.clone(), call.clone(), *policy);
             state.outbox.push(Command::Announce { key, call, policy, at: Timestamp::now() });
@@ -295,10 +257,9 @@ impl Run {
     /// Sends the result of a body to the actor. Returns false if the step was not running.
     pub(crate) fn finish(&self, key: &CallKey, result: Result<Json>) -> bool {
         let state = &mut *self.lock();
-        let Some(open) = state.calls.get_mut(key) else { return false };
-        let Stage::Running(_, telemetry) = &mut open.stage else { return false };
+        let left = state.running(key).and_then(|_| state.calls.set_stage(key, Stage::Saving));
+        let Some(Stage::Running(_, mut telemetry)) = left else { return false };
         telemetry.end(result.as_ref().err());
-        open.stage = Stage::Saving;
         self.send(state, Command::Finish { key: key.clone(), result }, 0);
         if state.phase == Phase::Stopping {
             self.changed.notify_waiters();
@@ -355,6 +316,7 @@ impl Run {
             Entry::Resolved { key, outcome, at } => {
                 state.calls.remove(&key);
                 state.outputs.release(&key);
+                state.unread_outcomes.insert(key.clone());
                 state.updates.push_back(RunUpdate::Outcome(key, Place { number, at }, outcome));
             }
             Entry::Started { key, attempt, .. }

@@ -3,8 +3,9 @@
 use taskhold_protocol::model::Message;
 
 use super::{
-    Phase, Result, Run, State,
-    calls::{Deferred, Open, Stage},
+    Group, Phase, Result, Run, State,
+    calls::Deferred,
+    open::{Open, Stage},
     telemetry,
 };
 use crate::task::{CallKey, Command, Ending, Mismatch, excerpt};
@@ -27,20 +28,11 @@ pub(crate) enum IdleState {
 
 impl State {
     pub(crate) fn idle_state(&self) -> IdleState {
-        let any = |is: fn(&Stage) -> bool| self.calls.values().any(|open| is(&open.stage));
         let is_added = |open: &Open| open.begin.as_ref().is_some_and(|begin| begin.is_added);
-        if !self.updates.is_empty()
-            || any(|stage| matches!(stage, Stage::Running(..) | Stage::Saving))
-        {
+        if self.is_busy() {
             IdleState::Busy
         } else if self.phase == Phase::Draining {
             IdleState::Drained
-        } else if self.calls.is_empty()
-            || any(|it| {
-                matches!(it, Stage::Asked | Stage::Ordered(_) | Stage::Backoff { is_long: false })
-            })
-        {
-            IdleState::Busy
         } else if self.replay.is_behind() && !self.calls.values().any(is_added) {
             IdleState::Stuck
         } else {
@@ -48,13 +40,27 @@ impl State {
         }
     }
 
+    /// Whether the run is [`IdleState::Busy`].
+    pub(crate) fn is_busy(&self) -> bool {
+        let is_about_to_move = self.calls.is_empty() || self.calls.any(Group::Imminent);
+        !self.updates.is_empty()
+            || self.calls.any(Group::Running)
+            || self.calls.any(Group::Saving)
+            || (is_about_to_move && self.phase != Phase::Draining)
+    }
+
     /// Whether a call is deferred, in a backoff or waiting for a child, while nothing else is under
     /// way. A worker that kept waiting for that call would wait for a long time, or for ever.
     pub(crate) fn keeps_a_step_waiting(&self) -> bool {
-        let is_kept = |open: &Open| {
-            matches!(open.stage, Stage::Deferred | Stage::Backoff { .. } | Stage::AwaitingChild)
-        };
-        self.calls.values().any(is_kept) && self.idle_state() != IdleState::Busy
+        (self.calls.any(Group::Deferred) || self.calls.any(Group::Delayed)) && !self.is_busy()
+    }
+
+    /// The ending that parks the task on the run's open calls.
+    pub(super) fn parking(&self) -> Ending {
+        // Leave out deferred calls. They are waiting for an added call to end, so the task parks on
+        // that call alone.
+        let awaited = self.calls.keys_at(|stage| !matches!(stage, Stage::Deferred));
+        Ending::Idle { awaited, is_behind: self.replay.is_behind() }
     }
 
     /// What a run that is [`IdleState::Stuck`] did in place of what the journal expects.
@@ -80,14 +86,7 @@ impl Run {
             IdleState::Drained => Ending::Stopped,
             _ if has_unread_update || !state.updates.is_empty() => Ending::Again,
             IdleState::Stuck => Ending::Held(state.mismatch()),
-            IdleState::Waiting | IdleState::Busy => {
-                // Leave out deferred calls. They are waiting for an added call to end, so the task
-                // parks on that call alone.
-                let is_awaited = |open: &Open| !matches!(open.stage, Stage::Deferred);
-                let awaited = state.calls.iter().filter(|(_, open)| is_awaited(open));
-                let awaited = awaited.map(|(key, _)| key.clone()).collect();
-                Ending::Idle { awaited, is_behind: state.replay.is_behind() }
-            }
+            IdleState::Waiting | IdleState::Busy => state.parking(),
         };
         self.end(state, ending);
     }
@@ -121,18 +120,17 @@ impl Run {
 
     /// Sends the run's last command. Only the first ending counts.
     pub(crate) fn end(&self, state: &mut State, ending: Ending) {
-        if state.phase == Phase::Over {
-            return;
+        // A resting run has sent its last command already.
+        if state.phase != Phase::Over && !state.is_resting {
+            telemetry::note_ending(&ending);
+            let calls = std::mem::take(&mut state.calls);
+            if !matches!(ending, Ending::Completed(_) | Ending::Failed(_)) {
+                let running = calls.keys_at(|stage| matches!(stage, Stage::Running(..)));
+                running.into_iter().for_each(|key| self.send(state, Command::Interrupt(key), 0));
+            }
+            self.send(state, Command::End(ending), 0);
+            self.flush(state);
         }
-        telemetry::note_ending(&ending);
-        let calls = std::mem::take(&mut state.calls);
-        if !matches!(ending, Ending::Completed(_) | Ending::Failed(_)) {
-            let running =
-                calls.into_iter().filter(|(_, it)| matches!(it.stage, Stage::Running(..)));
-            running.for_each(|(key, _)| self.send(state, Command::Interrupt(key), 0));
-        }
-        self.send(state, Command::End(ending), 0);
-        self.flush(state);
         state.phase = Phase::Over;
         self.changed.notify_waiters();
     }

@@ -28,21 +28,23 @@ pub(crate) struct Setup {
     /// Whether the task's status is a notice.
     pub has_notice: bool,
     pub is_one_way: bool,
+    pub has_failed_attempt: bool,
 }
 
 /// Dropping this stops the run at once.
 pub(crate) struct RunHandle {
-    run: Arc<Run>,
+    pub(super) run: Arc<Run>,
     task: JoinHandle<()>,
 }
 
 impl RunHandle {
     /// Runs an executor in a tokio task of its own. `name` is the name of its span.
     pub(crate) fn spawn(
-        Setup { info, journal, host, eager_start, is_held, has_notice, is_one_way }: Setup,
+        setup: Setup,
         name: &'static str,
         execute: impl FnOnce(Arc<Run>, Outcomes) -> BoxFuture<'static, ()>,
     ) -> Self {
+        let Setup { info, journal, host, eager_start, .. } = setup;
         let scope = telemetry::run_scope(&info, &journal, name);
         let Journal { calls, outcomes, attempts, backoffs, newest, outputs, .. } = journal;
         let mut replay = Replay::new(calls, newest);
@@ -50,9 +52,10 @@ impl RunHandle {
         replay.remove(EARLIER_TASKS);
         let state = State {
             replay,
-            is_held,
-            has_notice,
-            is_one_way,
+            is_held: setup.is_held,
+            has_notice: setup.has_notice,
+            is_one_way: setup.is_one_way,
+            has_failed_attempt: setup.has_failed_attempt,
             orders: attempts.into_iter().map(|(key, attempt)| (key, attempt.number)).collect(),
             backoffs: backoffs.into_iter().collect(),
             outputs,
@@ -85,7 +88,9 @@ impl RunHandle {
         let mut state = self.run.lock();
         let was_full = !state.has_room();
         (state.outbox_bytes, state.is_pumped) = (0, false);
-        let commands = mem::take(&mut state.outbox);
+        let count = state.commands_to_take();
+        let later = state.outbox.split_off(count);
+        let commands = mem::replace(&mut state.outbox, later);
         drop(state);
         if was_full {
             self.run.changed.notify_waiters();
@@ -96,7 +101,9 @@ impl RunHandle {
 
     /// Tells the run that the task is on disk, and passes it the committed entries.
     pub(crate) fn saved(&self, updates: Vec<(Entry, usize)>) {
-        self.run.lock().is_task_saved = true;
+        if !mem::replace(&mut self.run.lock().is_task_saved, true) {
+            self.run.changed.notify_waiters();
+        }
         self.tell(updates);
     }
 
@@ -148,7 +155,10 @@ impl RunHandle {
 
 impl Drop for RunHandle {
     fn drop(&mut self) {
-        self.task.abort();
+        // A resting executor ends by itself, which lets it keep its connection to a worker.
+        if !self.is_resting() {
+            self.task.abort();
+        }
         self.enter(Phase::Over);
         self.run.stopped.cancel();
     }

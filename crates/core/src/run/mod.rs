@@ -16,11 +16,14 @@
 mod calls;
 mod ending;
 mod handle;
+mod open;
 mod output;
+mod permit;
+mod rest;
 pub(crate) mod telemetry;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     mem,
     sync::Arc,
     time::Duration,
@@ -34,6 +37,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use self::open::{Group, OpenCalls};
 pub(crate) use self::{
     calls::{Begin, CallSpec, RunUpdate, StartedAttempt},
     ending::IdleState,
@@ -112,7 +116,8 @@ pub(crate) struct Run {
     /// Wakes the executor when there is an update for it, or room in the outbox.
     pub executor: AtomicWaker,
     state: Mutex<State>,
-    /// Notified when a full outbox is emptied, and when the run is stopping or ends.
+    /// Notified when a full outbox is emptied, when the task is first saved, and when the run
+    /// wakes, is stopping or ends.
     changed: Notify,
     /// Notified when the outbox has a command that may wait to share a commit with later ones.
     has_lazy_commands: Notify,
@@ -123,16 +128,22 @@ pub(crate) struct State {
     pub replay: Replay,
     /// Whether the worker's requests have turned out not to be duplex. It passes to the next run.
     pub is_one_way: bool,
+    /// Whether a request to the task's worker has failed since the task last made progress.
+    pub has_failed_attempt: bool,
+    /// Whether the agent relies on its run ending when the task parks, so that it may not rest.
+    pub must_end_when_idle: bool,
 
     /// The steps and waits that the agent awaits, and that have no outcome.
-    calls: BTreeMap<CallKey, calls::Open>,
+    calls: OpenCalls,
+    /// How many calls the run has added to the journal.
+    new_calls: usize,
     /// The orders for steps that the agent has not reached yet. `backoffs` is the same for steps
     /// that are in a backoff.
     orders: BTreeMap<CallKey, u32>,
     backoffs: HashMap<CallKey, Timestamp>,
-    /// Whether a worker was given orders for calls that it had not come to.
-    has_standing_orders: bool,
     updates: VecDeque<RunUpdate>,
+    /// The keys of the outcomes among `updates`.
+    unread_outcomes: HashSet<CallKey>,
     outputs: Outputs,
 
     /// The calls and commands that wait until the run has caught up with its journal.
@@ -144,6 +155,10 @@ pub(crate) struct State {
     is_pumped: bool,
     /// Whether the outbox has output that waits for the executor to [`flush`](Run::flush) it.
     is_unflushed: bool,
+    /// While set, every command waits for that flush.
+    is_batching: bool,
+    /// The host of the actor that woke the run from its last rest.
+    new_host: Option<Box<dyn Host>>,
 
     is_task_saved: bool,
     /// Whether the task is held. The hold ends when this run catches up.
@@ -151,6 +166,7 @@ pub(crate) struct State {
     has_notice: bool,
     /// While set, the actor is not told of commands, so that a quick task needs only one commit.
     eager_start: bool,
+    is_resting: bool,
     phase: Phase,
 }
 
@@ -177,6 +193,15 @@ impl State {
         self.phase == Phase::Draining
     }
 
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.phase == Phase::Stopping
+    }
+
+    /// Holds back commands until the next [`flush`](Run::flush), so that they share a commit.
+    pub(crate) fn begin_batch(&mut self) {
+        self.is_batching = true;
+    }
+
     pub(crate) fn check_running(&self) -> Result<()> {
         if self.phase >= Phase::Stopping { Err(Run::over()) } else { Ok(()) }
     }
@@ -194,6 +219,13 @@ impl Run {
 
     /// Waits until the outbox has room.
     pub(crate) async fn room(&self) -> Result<()> {
+        {
+            let state = &mut *self.lock();
+            if state.has_room() {
+                return state.check_running();
+            }
+            self.flush(state);
+        }
         self.until(|state| state.check_running().is_err() || state.has_room()).await;
         self.lock().check_running()
     }
@@ -201,6 +233,7 @@ impl Run {
     /// Lets the actor commit what is in the outbox, because the agent has to wait. This also ends
     /// an eager start.
     pub(crate) fn flush(&self, state: &mut State) {
+        state.is_batching = false;
         if mem::take(&mut state.eager_start) | mem::take(&mut state.is_unflushed) {
             self.pump(state);
         }
@@ -224,8 +257,10 @@ impl Run {
     }
 
     fn pump(&self, state: &mut State) {
-        if !state.eager_start && !mem::replace(&mut state.is_pumped, true) {
-            self.host.pump();
+        if state.is_batching {
+            state.is_unflushed = true;
+        } else if !state.eager_start && !mem::replace(&mut state.is_pumped, true) {
+            state.new_host.as_ref().unwrap_or(&self.host).pump();
         }
     }
 

@@ -18,10 +18,15 @@ pub(super) fn run_scope(info: &TaskInfo, journal: &Journal, name: &'static str) 
     let span = span!(parent: None, "run", otel.name = name, tenant, task);
     let scope = TraceScope::new(span, info.origin.request.trace.clone());
     let latest = journal.outcomes.values().max_by_key(|(place, _)| place);
-    if let Some((_, Outcome::Answer(answer))) = latest {
+    latest.iter().for_each(|(_, outcome)| link_answer(&scope, outcome));
+    scope
+}
+
+/// If the outcome that wakes a run is an answer, links the run's span to the request that gave it.
+pub(super) fn link_answer(scope: &TraceScope, outcome: &Outcome) {
+    if let Outcome::Answer(answer) = outcome {
         answer.request.trace.iter().for_each(|call| scope.link(call));
     }
-    scope
 }
 
 /// Reports how the current run ended. A failure that the agent intended is not logged as an error.
@@ -34,13 +39,17 @@ pub(super) fn note_ending(ending: &Ending) {
                 return log_cause(error);
             }
         }
-        Ending::Idle { .. } => TraceScope::current().record_outcome("parked", false),
+        Ending::Idle { .. } => note_parking(),
         Ending::Stopped => TraceScope::current().record_outcome("yielded", false),
         Ending::Held(_) => TraceScope::current().record_outcome("held", true),
         Ending::WorkerFailed { .. } => TraceScope::current().record_outcome("worker_failed", true),
         _ => {}
     }
     tracing::debug!("a run ended");
+}
+
+pub(super) fn note_parking() {
+    TraceScope::current().record_outcome("parked", false);
 }
 
 pub(crate) fn note_failed_hook(error: &Error) {

@@ -15,7 +15,7 @@ use crate::{
     agent::{Conversation, Incoming},
     push::CheckedConfig,
     store::{DedupKey, Line, Post, TaskRow, WriteExtras},
-    supervisor::{NewTask, Refusal, Subscription, retry_on_race},
+    supervisor::{Answering, NewTask, Refusal, Subscription, retry_on_race},
     task::{Answer, Command, Ending, Origin, Parent, Request, View},
 };
 
@@ -30,6 +30,7 @@ struct CheckedSend {
     blocking: bool,
     needs_task: bool,
     question: Option<MessageId>,
+    history: Option<usize>,
 }
 
 /// The result of accepting a message: a direct reply, or the task that it went to.
@@ -105,6 +106,7 @@ impl Service {
             blocking,
             needs_task,
             question,
+            history,
         };
 
         let _resend_lock = self.resends.in_flight.lock(dedup).await;
@@ -182,13 +184,6 @@ impl Service {
         if send.message.context_id.as_ref().is_some_and(|id| *id != row.context_id) {
             return Err(Error::invalid("message.contextId", "is not the task's context").into());
         }
-        // The task itself refuses an answer to a question that it asks after `row` was read.
-        if let Some(question) = &send.question {
-            let shown = self.supervisor.node().reader.view(row).await?.status.message;
-            if shown.is_none_or(|shown| shown.message_id != *question) {
-                return Err(Error::Unsupported("The question is no longer open".into()).into());
-            }
-        }
         let message = send.message.addressed_to(&row.id, &row.context_id);
         let answer = Answer { message, request: send.request.clone() };
         let config = match &send.webhook {
@@ -199,7 +194,8 @@ impl Service {
         // A message with only a context id is not meant for the task unless it answers it.
         let names_task = send.message.task_id.is_some() || send.alias.is_some();
         let may_steer = names_task && send.question.is_none();
-        let (view, subscription) = self.supervisor.answer(row, answer, may_steer, extras).await?;
+        let how = Answering { may_steer, question: send.question.clone(), history: send.history };
+        let (view, subscription) = self.supervisor.answer(row, answer, how, extras).await?;
         Ok(Accepted::Task(view, subscription, row.dialect))
     }
 

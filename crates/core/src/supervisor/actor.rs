@@ -5,35 +5,36 @@
 
 use std::{convert::Infallible, mem, ops::ControlFlow, slice, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use kameo::{
     Actor,
     actor::{ActorRef, WeakActorRef},
     error::{ActorStopReason, PanicError},
     message::{Context, Message},
 };
-use taskhold_protocol::model::{Error, Task, TaskId};
+use taskhold_protocol::model::{Error, MessageId, TaskId};
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     NewTask, Node, Refusal,
     admission::Slot,
+    commit::hold_unreadable,
+    host::TaskHost,
     inbox::Input,
-    lease::Term,
-    live::{self, LiveTask},
+    live::LiveTask,
     router::{Router, RouterMessage},
     subscription::{Attachment, Events},
+    warm::WarmTasks,
 };
 use crate::{
-    agent,
-    run::{Host, TaskInfo},
+    run::Host,
     store,
     store::{InboxStore, StoreError, TaskRow, WriteExtras},
-    task::{Command, View},
+    task::{Command, Detail, View},
 };
 
-const RETRY_AFTER: Duration = Duration::from_millis(500);
+pub(super) const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
@@ -43,11 +44,15 @@ pub(super) type Accepted = (Box<View>, Events);
 pub(super) struct Delivery {
     pub command: Command,
     pub extras: WriteExtras,
+    /// How much of the task the sender wants back.
+    pub detail: Detail,
+    /// If set, the command is refused unless the task shows this question.
+    pub question: Option<MessageId>,
 }
 
 impl From<Command> for Delivery {
     fn from(command: Command) -> Self {
-        Self { command, extras: WriteExtras::default() }
+        Self { command, extras: WriteExtras::default(), detail: Detail::Status, question: None }
     }
 }
 
@@ -69,12 +74,13 @@ pub(super) enum ActorRequest {
 
 /// Wakes the actor because the run has commands, a timer is due, or a commit or a check must be
 /// tried again.
-struct Pump;
+pub(super) struct Pump;
 
 pub(super) struct TaskActor {
     id: TaskId,
     node: Arc<Node>,
     router: WeakActorRef<Router>,
+    warm: Arc<WarmTasks>,
     me: WeakActorRef<Self>,
     handled: u64,
     // Boxed, since starting and stopping an actor moves it several times.
@@ -85,15 +91,15 @@ pub(super) struct TaskActor {
 }
 
 impl Actor for TaskActor {
-    type Args = (TaskId, Arc<Node>, WeakActorRef<Router>);
+    type Args = (TaskId, Arc<Node>, WeakActorRef<Router>, Arc<WarmTasks>);
     type Error = Infallible;
 
     async fn on_start(
-        (id, node, router): Self::Args,
+        (id, node, router, warm): Self::Args,
         me: ActorRef<Self>,
     ) -> Result<Self, Infallible> {
         let me = me.downgrade();
-        Ok(Self { id, node, router, me, handled: 0, task: None, creator: None, alarm: None })
+        Ok(Self { id, node, router, warm, me, handled: 0, task: None, creator: None, alarm: None })
     }
 
     /// The node's rescan will find the task without an actor, and load it again.
@@ -140,7 +146,7 @@ impl TaskActor {
             (new.eager_start, mem::take(&mut new.initial_commands));
         match LiveTask::create(*new, self.host()) {
             Ok(mut task) => {
-                self.creator = Some((reply, task.subscribe()));
+                self.creator = Some((reply, task.subscribe(Detail::Task { history: None })));
                 initial_commands.into_iter().for_each(|command| task.execute_or_fail(command));
                 let pumps_itself = eager_start && task.start_eagerly();
                 self.task = Some(task);
@@ -156,18 +162,17 @@ impl TaskActor {
         match request {
             ActorRequest::Create(task, reply) => self.create(task, reply).await,
             ActorRequest::Deliver(delivery, reply) => {
-                let Delivery { command, extras } = *delivery;
                 let delivered = async {
                     // Read the inbox first, so that signals keep their order whichever nodes they
                     // come through.
                     let is_shared = self.node.store.cluster().is_some();
                     if is_shared
-                        && matches!(command, Command::Signal { .. })
+                        && matches!(delivery.command, Command::Signal { .. })
                         && !self.read_inbox().await?
                     {
                         return Ok(None);
                     }
-                    self.commit_command(command, extras).await
+                    self.commit_command(*delivery).await
                 };
                 _ = reply.send(delivered.await);
             }
@@ -191,8 +196,7 @@ impl TaskActor {
     /// node is running the task and the command would change it, this returns `None` instead.
     async fn commit_command(
         &mut self,
-        command: Command,
-        extras: WriteExtras,
+        Delivery { command, extras, detail, question }: Delivery,
     ) -> Result<Option<Accepted>, Refusal> {
         if let Command::Answer { seen, .. } = command {
             self.task.take_if(|task| task.view().seq < seen);
@@ -206,27 +210,29 @@ impl TaskActor {
                 self.load(self.node.row(&self.id).await?, None, host).await?
             }
         };
+        let is_shown = question.map_or(Ok(()), |question| task.check_is_shown(&question));
         if task.is_elsewhere() {
-            return Ok((!task.would_change(command)?).then(|| task.subscribe()));
+            is_shown?;
+            return Ok((!task.would_change(command)?).then(|| task.subscribe(detail)));
         }
-        let checkpoint = task.checkpoint();
-        let accepted = task.execute(command).map(|()| {
+        let had_run = task.run.is_some();
+        let accepted = is_shown.and_then(|()| task.execute(command)).map(|()| {
             task.add_extras(extras);
-            task.subscribe()
+            task.subscribe(detail)
         });
-        match (task.save().await, checkpoint) {
-            (Ok(()), _) => {
+        match task.save().await {
+            Ok(()) => {
                 self.task = Some(task);
                 Ok(Some(accepted?))
             }
             // Unlike the run's commands, a command from outside is not retried, because its sender
-            // is told that it failed.
-            (Err(error @ Refusal::Error(_)), Some(checkpoint)) => {
-                task.roll_back(checkpoint);
+            // is told that it failed. A task that has no run is simply loaded again.
+            Err(error @ Refusal::Error(_)) if had_run => {
+                task.roll_back();
                 self.task = Some(task);
                 Err(error)
             }
-            (Err(refusal), _) => Err(refusal),
+            Err(refusal) => Err(refusal),
         }
     }
 
@@ -312,12 +318,12 @@ impl TaskActor {
         slot: Option<Slot>,
         host: TaskHost,
     ) -> store::Result<Box<LiveTask>> {
-        let loaded = LiveTask::load(row.clone(), slot, host).await;
+        let loaded = LiveTask::load(row.clone(), slot, host, self.warm.take(&self.id)).await;
         if let Err(StoreError::Corrupt(cause)) = &loaded
             && !self.node.another_runs(&row)
             && (!(row.state.is_terminal() || row.is_held) || self.node.runs(&row))
         {
-            live::hold_unreadable(&self.node, row, cause).await;
+            hold_unreadable(&self.node, row, cause).await;
         }
         loaded
     }
@@ -366,7 +372,9 @@ impl TaskActor {
 
     /// Sets the alarm if there is more to do, and asks to be dropped if there is not.
     fn set_alarm_or_stop(&mut self) {
-        self.task.take_if(|task| !task.is_busy());
+        if let Some(task) = self.task.take_if(|task| !task.is_busy()) {
+            self.warm.offer(task);
+        }
         let delay = self.task.as_ref().and_then(|task| {
             let must_try_again = task.has_failed_commit() || task.has_lost_lease();
             if must_try_again { Some(RETRY_AFTER) } else { task.next_alarm() }
@@ -385,53 +393,5 @@ impl TaskActor {
     fn host(&self) -> TaskHost {
         let (node, actor, router) = (self.node.clone(), self.me.clone(), self.router.clone());
         TaskHost { node, actor, router, term: self.node.lease.term() }
-    }
-}
-
-/// Ties a run to its actor and its node.
-#[derive(Clone)]
-pub(super) struct TaskHost {
-    pub node: Arc<Node>,
-    actor: WeakActorRef<TaskActor>,
-    router: WeakActorRef<Router>,
-    /// The lease's term from just before the task was read. The task is known to belong to this
-    /// node only during that term.
-    pub term: Term,
-}
-
-impl TaskHost {
-    pub(super) fn read_inbox_of(&self, id: &TaskId) {
-        if let Some(router) = self.router.upgrade() {
-            _ = router.tell(RouterMessage::Route(id.clone(), ActorRequest::ReadInbox)).try_send();
-        }
-    }
-}
-
-impl Host for TaskHost {
-    fn pump(&self) {
-        if let Some(actor) = self.actor.upgrade() {
-            _ = actor.tell(Pump).try_send();
-        }
-    }
-
-    fn leased(&self) -> BoxFuture<'_, ()> {
-        self.node.lease.held(self.term).boxed()
-    }
-
-    /// Retries until the store is available, because an outage must not be saved as the step's
-    /// outcome.
-    fn earlier_tasks<'a>(
-        &'a self,
-        TaskInfo { id, context_id, owner, .. }: &'a TaskInfo,
-        limit: usize,
-    ) -> BoxFuture<'a, agent::Result<Vec<Task>>> {
-        Box::pin(async move {
-            loop {
-                match self.node.reader.earlier_tasks(owner, context_id, id, limit).await {
-                    Err(StoreError::Unavailable(_)) => sleep(RETRY_AFTER).await,
-                    result => return Ok(result?),
-                }
-            }
-        })
     }
 }

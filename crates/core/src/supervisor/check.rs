@@ -123,6 +123,7 @@ async fn replay_journal(
         is_held: false,
         has_notice: false,
         is_one_way: false,
+        has_failed_attempt: false,
     };
     let run = agent.run(setup, CATCH_UP_TIME.0);
     let ending = timeout(REPLAY_TIMEOUT, until_it_ends(&run, &has_commands)).await;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use taskhold_protocol::model::{AgentName, Alias, ContextId, Dialect, Error, Owner, TaskId};
 
-use super::{Turn, actor::TaskHost, live::LiveTask};
+use super::{Turn, host::TaskHost, live::LiveTask};
 use crate::{
     store::{Assignment, TaskRow, WriteExtras},
     task::{Command, Entry, Failure, Machine, Origin, PendingRecord},

@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use taskhold_protocol::model::{
-    AgentName, AgentVersion, ContextId, Dialect, Error, Owner, TaskId, Timestamp, limits,
+    AgentName, AgentVersion, ContextId, Dialect, Error, MessageId, Owner, TaskId, Timestamp, limits,
 };
 use tokio::time::{sleep, timeout};
 
@@ -23,7 +23,7 @@ use crate::{
     agent::Conversation,
     store,
     store::{DedupKey, InboxStore, TaskRow, WriteExtras},
-    task::{Answer, ChildStatus, Command, Json, Origin, View, stored},
+    task::{Answer, ChildStatus, Command, Detail, Json, Origin, View, stored},
 };
 
 /// How often a sender checks whether its item has left the inbox.
@@ -133,7 +133,7 @@ impl Input {
             Self::ChildReport { id, status } => Command::ChildReport { id, status },
             Self::Create(_) => return None,
         };
-        Some(Delivery { command, extras })
+        Some(Delivery { extras, ..command.into() })
     }
 }
 
@@ -157,14 +157,23 @@ impl Node {
     }
 }
 
+/// What the sender of an answer asks for.
+pub(crate) struct Answering {
+    /// Whether a message that answers nothing steers the task instead.
+    pub may_steer: bool,
+    /// The only question that the message may answer.
+    pub question: Option<MessageId>,
+    /// How many messages of history the reply needs, if not all.
+    pub history: Option<usize>,
+}
+
 impl Supervisor {
-    /// Answers the question that the task had open when `row` was read. With `may_steer`, a
-    /// message that answers nothing steers the task instead.
-    pub async fn answer(
+    /// Answers the question that the task had open when `row` was read.
+    pub(crate) async fn answer(
         &self,
         row: &TaskRow,
         answer: Answer,
-        may_steer: bool,
+        Answering { may_steer, question, history }: Answering,
         extras: WriteExtras,
     ) -> Result<(View, Subscription), Refusal> {
         // A copy of this message may have been accepted before the row was read. The open question
@@ -177,7 +186,8 @@ impl Supervisor {
         let (answer, seen, config) = (Arc::new(answer), row.seq, extras.config.clone());
         let dedup = extras.dedup.map(|key| key.0);
         let command = Command::Answer { answer: answer.clone(), seen, may_steer };
-        if let Some((view, events)) = self.deliver(&row.id, Delivery { command, extras }).await? {
+        let delivery = Delivery { command, extras, detail: Detail::Task { history }, question };
+        if let Some((view, events)) = self.deliver(&row.id, delivery).await? {
             let subscription = Subscription::live(self, &view, events);
             return Ok((*view, subscription));
         }
@@ -200,7 +210,9 @@ impl Supervisor {
     /// Returns once the task is canceled. Its steps may still be stopping.
     pub async fn cancel(&self, id: &TaskId) -> Result<View, Error> {
         retry_on_race(|| async {
-            if let Some((view, _)) = self.deliver(id, Command::Cancel.into()).await? {
+            let detail = Detail::Task { history: None };
+            let delivery = Delivery { detail, ..Command::Cancel.into() };
+            if let Some((view, _)) = self.deliver(id, delivery).await? {
                 return Ok(*view);
             }
             self.post_and_wait(id, Input::Cancel).await?;

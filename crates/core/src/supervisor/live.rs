@@ -1,33 +1,32 @@
 //! A task in memory: its machine, its agent's run, and what it has decided but not yet committed.
 //!
-//! Commands are applied as they come, and their entries gather in a pending record.
-//! [`LiveTask::save`] commits that record. Only then does it broadcast events, pass on outcomes or
-//! start a new run.
+//! Commands are applied as they come, and their entries gather in a pending record, which
+//! [`LiveTask::save`] commits.
 
-use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use metrics::{counter, histogram};
-use taskhold_protocol::model::{Error, TaskState, Timestamp};
+use metrics::counter;
+use taskhold_protocol::model::{Error, MessageId, Timestamp};
 use tokio::sync::broadcast;
 
 use super::{
-    Node, Refusal,
-    actor::{Accepted, TaskHost},
+    Refusal,
+    actor::Accepted,
     admission::Slot,
+    commit::Repair,
+    host::TaskHost,
     perform::ConversationState,
     planning::Plan,
     subscription::{Attachment, Source},
+    warm::WarmTask,
 };
 use crate::{
     run::{Host, RunHandle},
     store,
-    store::{Assignment, StoreError, TaskRow, Write, WriteExtras, Written},
-    task::{Command, Ending, Entry, Event, Failure, Machine, Need, PendingRecord, View},
+    store::{StoreError, TaskRow, WriteExtras},
+    task::{Command, Detail, Ending, Entry, Event, Failure, Machine, PendingRecord, View},
     tenant::Tenant,
 };
-
-/// How often a task whose log cannot be read is looked at again.
-const REREAD_AFTER: Duration = Duration::from_mins(5);
 
 /// How many commits a reader may fall behind before it has to catch up from the store.
 const CHANNEL_COMMITS: usize = 16;
@@ -40,11 +39,12 @@ pub(super) struct LiveTask {
     /// The row as of the last commit. Before the first commit, its position is 0.
     pub(super) row: TaskRow,
     pub(super) pending: Pending,
-    /// A commit that failed, and may or may not be on disk.
-    in_doubt: Option<Write>,
-    channel: broadcast::Sender<Arc<[Event]>>,
+    pub(super) repair: Option<Repair>,
+    pub(super) channel: broadcast::Sender<Arc<[Event]>>,
     pub(super) slot: Option<Slot>,
     pub(super) run: Option<RunHandle>,
+    /// The last run, if it has sent its last command and could still go on.
+    pub(super) resting: Option<RunHandle>,
     pub(super) plan: Plan,
     /// The run's commands that have been taken from its outbox, and not executed yet.
     commands: VecDeque<Command>,
@@ -57,9 +57,9 @@ pub(super) struct LiveTask {
 pub(super) struct Pending {
     pub record: PendingRecord,
     pub extras: WriteExtras,
-    events: Vec<Event>,
+    pub events: Vec<Event>,
     /// The entries to pass to the run, each with the place that it takes if it is an outcome.
-    updates: Vec<(Entry, usize)>,
+    pub updates: Vec<(Entry, usize)>,
 }
 
 impl LiveTask {
@@ -67,11 +67,17 @@ impl LiveTask {
         row: TaskRow,
         slot: Option<Slot>,
         host: TaskHost,
+        warm: Option<Box<WarmTask>>,
     ) -> store::Result<Box<Self>> {
         let tenant =
             host.node.tenants.get(&row.owner.tenant).await.map_err(StoreError::unavailable)?;
-        let machine = host.node.reader.machine(&row).await?;
+        let warm = warm.filter(|warm| tenant.iter().any(|it| warm.is_current(&row, it, &host)));
+        let (machine, resting) = match warm {
+            Some(warm) => (warm.machine, Some(warm.run)),
+            None => (host.node.reader.machine(&row).await?, None),
+        };
         let mut task = Self::new(host, tenant, machine, row, slot);
+        task.resting = resting;
         if !task.is_elsewhere() {
             task.execute_or_fail(Command::Recover);
             task.execute_or_fail(Command::EndTrial { crashes: task.crashes() });
@@ -87,22 +93,20 @@ impl LiveTask {
         row: TaskRow,
         slot: Option<Slot>,
     ) -> Box<Self> {
-        let (pending, channel) = (Pending::default(), broadcast::Sender::new(CHANNEL_COMMITS));
-        let (in_doubt, run, plan) = (None, None, Plan::default());
-        let (commands, state) = (VecDeque::new(), None);
         Box::new(Self {
             host,
             tenant,
             machine,
             row,
-            pending,
-            in_doubt,
-            channel,
+            pending: Pending::default(),
+            repair: None,
+            channel: broadcast::Sender::new(CHANNEL_COMMITS),
             slot,
-            run,
-            plan,
-            commands,
-            state,
+            run: None,
+            resting: None,
+            plan: Plan::default(),
+            commands: VecDeque::new(),
+            state: None,
         })
     }
 
@@ -111,13 +115,17 @@ impl LiveTask {
         &self.machine.view
     }
 
-    pub(super) fn subscribe(&self) -> Accepted {
-        (Box::new(self.view().clone()), self.channel.subscribe())
+    pub(super) fn subscribe(&self, detail: Detail) -> Accepted {
+        (Box::new(self.view().copy(detail)), self.channel.subscribe())
+    }
+
+    /// Whether the machine holds just what is on disk.
+    pub(super) fn is_committed(&self) -> bool {
+        self.repair.is_none() && self.pending.record.is_empty()
     }
 
     pub(super) fn attach(&self, with_view: bool) -> Attachment {
-        let is_committed = self.in_doubt.is_none() && self.pending.record.is_empty();
-        let view = (with_view && is_committed).then(|| Box::new(self.view().clone()));
+        let view = (with_view && self.is_committed()).then(|| Box::new(self.view().clone()));
         Attachment { source: Source::Channel(self.channel.subscribe()), view }
     }
 
@@ -144,7 +152,7 @@ impl LiveTask {
 
     /// Whether a call to the store has failed, and must be made again.
     pub(super) fn has_failed_commit(&self) -> bool {
-        self.in_doubt.is_some() || !self.commands.is_empty()
+        self.repair.is_some() || !self.commands.is_empty()
     }
 
     /// The time until the task's next timer, backoff, deadline or end of a trial.
@@ -169,16 +177,11 @@ impl LiveTask {
         self.host.node.lease.term() != self.host.term
     }
 
-    /// A copy of the machine to roll back to if the next commit fails. Only a task with a run needs
-    /// one, so that the run survives the failure. Any other task is simply loaded again.
-    pub(super) fn checkpoint(&self) -> Option<Box<Machine>> {
-        self.run.as_ref().map(|_| Box::new(self.machine.clone()))
-    }
-
-    /// Forgets a failed commit. If it reached the disk after all, the next commit is refused as
-    /// stale.
-    pub(super) fn roll_back(&mut self, checkpoint: Box<Machine>) {
-        (self.machine, self.pending, self.in_doubt) = (*checkpoint, Pending::default(), None);
+    pub(super) fn check_is_shown(&self, question: &MessageId) -> Result<(), Error> {
+        match &self.view().status.message {
+            Some(shown) if shown.message_id == *question => Ok(()),
+            _ => Err(Error::Unsupported("The question is no longer open".into())),
+        }
     }
 
     /// Whether a command would change the task. Returns the error if it would be refused.
@@ -250,6 +253,7 @@ impl LiveTask {
         let status_version = self.machine.status_version();
         for entry in entries {
             self.forward_answer(&entry);
+            self.check_resting_run(&entry);
             if entry.is_for_run() {
                 self.pending.updates.push((entry.clone(), self.machine.journal.next_place));
             } else if entry.is_event() {
@@ -274,9 +278,7 @@ impl LiveTask {
 
     /// Takes what the run has sent, and commits it.
     pub(super) async fn advance(&mut self) -> Result<(), Refusal> {
-        if let Some(write) = self.in_doubt.take() {
-            self.commit(write).await?;
-        }
+        self.repair().await?;
         self.commands.extend(self.run.as_ref().map(RunHandle::take_commands).unwrap_or_default());
         while let Some(command) = self.commands.pop_front() {
             if let Err(error) = self.prepare_for(&command).await {
@@ -293,133 +295,4 @@ impl LiveTask {
         self.execute_or_fail(Command::Tick);
         self.save().await
     }
-
-    /// Commits the pending record, together with the task's next assignment.
-    pub(super) async fn save(&mut self) -> Result<(), Refusal> {
-        let assignment = self.assign();
-        let is_unchanged =
-            self.pending.record.is_empty() && !self.pending.extras.has_shared_changes();
-        if is_unchanged && assignment == self.row.assignment {
-            self.release_effects();
-            return Ok(());
-        }
-        let record = mem::take(&mut self.pending.record);
-        let (outline, progress) = (record.outline, record.progress);
-        let body = Arc::<str>::from(record.finish());
-        let View { seq, status, .. } = self.view();
-        let row = TaskRow {
-            position: self.row.position + 1,
-            seq: *seq,
-            state: status.state,
-            status_at: status.timestamp,
-            updated_at: Timestamp::now(),
-            bytes: self.row.bytes + body.len() as u64,
-            outline_bytes: self.row.outline_bytes + if outline { body.len() as u64 } else { 0 },
-            crashes: if progress { 0 } else { self.row.crashes },
-            deadline: self.machine.deadline(),
-            is_held: self.machine.hold.is_some(),
-            version: self.machine.version.clone(),
-            awaits_turn: self.awaits_turn(),
-            assignment,
-            ..self.row.clone()
-        };
-        let extras = mem::take(&mut self.pending.extras);
-        self.commit(Write { row, body, outline, extras }).await
-    }
-
-    async fn commit(&mut self, write: Write) -> Result<(), Refusal> {
-        match self.host.node.writer.submit(write.clone(), write.bytes()).await {
-            Ok(Written::Committed) => {
-                let finishes = write.row.state.is_terminal() && !self.row.state.is_terminal();
-                if finishes {
-                    // If a cancel hook follows, it must wait for the run to stop. Otherwise the run
-                    // can be dropped at once.
-                    self.run.take_if(|_| self.machine.need() != Need::Run);
-                    self.run.iter().for_each(RunHandle::stop);
-                }
-                self.measure(&write, finishes);
-                let before = mem::replace(&mut self.row, write.row);
-                self.release_effects();
-                write.extras.posts.iter().for_each(|post| self.host.read_inbox_of(&post.task));
-                self.let_others_start(&before).await;
-                Ok(())
-            }
-            Ok(Written::Stale) => Err(Refusal::Raced),
-            Err(error) => {
-                self.in_doubt = Some(write);
-                Err(error.into())
-            }
-        }
-    }
-
-    /// Starts the tasks that were kept waiting by what the last commit changed.
-    async fn let_others_start(&self, before: &TaskRow) {
-        let (node, row) = (&self.host.node, &self.row);
-        if node.runs(before) && !node.runs(row) && self.max_running().is_some() {
-            node.admission.note_due(Timestamp::now());
-        }
-        let has_joined = row.awaits_turn && before.position == 0;
-        if has_joined || (row.turn.is_some() && row.is_done()) {
-            // After an error, the rescan moves the line.
-            _ = Box::pin(node.move_line(row)).await;
-        }
-    }
-
-    /// Does what had to wait for the commit: broadcasts events, and updates or starts the run.
-    fn release_effects(&mut self) {
-        let Pending { events, updates, .. } = mem::take(&mut self.pending);
-        if !events.is_empty() {
-            _ = self.channel.send(events.into());
-        }
-        match (&self.row.assignment, &self.run) {
-            (Assignment::Running(_), Some(run)) => run.saved(updates),
-            (Assignment::Running(_), None) => self.launch(false),
-            (Assignment::Due(at), _) => self.host.node.admission.note_due(*at),
-            (Assignment::Idle, _) => {}
-        }
-        if self.run.is_none() {
-            self.slot = None;
-        }
-    }
-
-    fn measure(&self, write: &Write, finishes: bool) {
-        let TaskRow { state, status_at, .. } = write.row;
-        if write.creates() {
-            counter!("taskhold_tasks_created_total").increment(1);
-            if write.row.parent.is_some() {
-                counter!("taskhold_children_created_total").increment(1);
-            }
-            if write.row.awaits_turn {
-                counter!("taskhold_turns_waited_total").increment(1);
-            }
-        }
-        if finishes {
-            counter!("taskhold_tasks_finished_total", "state" => state.name()).increment(1);
-            histogram!("taskhold_task_seconds").record(status_at.since(self.machine.origin.at));
-            if state == TaskState::Failed && self.machine.origin.is_overdue(status_at) {
-                counter!("taskhold_tasks_expired_total").increment(1);
-            }
-        }
-    }
-}
-
-/// Holds a task whose log cannot be read, and gives it back to the store. The record that this adds
-/// is empty, so nothing is lost. After an error, the rescan finds the task again.
-pub(super) async fn hold_unreadable(node: &Node, row: TaskRow, cause: &str) {
-    let TaskRow { id: task, owner, .. } = &row;
-    tracing::error!(tenant = %owner.tenant, %task, cause, "holding a task whose log cannot be read");
-    let (now, body) = (Timestamp::now(), Arc::<str>::from(PendingRecord::default().finish()));
-    let row = TaskRow {
-        position: row.position + 1,
-        updated_at: now,
-        bytes: row.bytes + body.len() as u64,
-        deadline: None,
-        is_held: true,
-        assignment: Assignment::Due(now + REREAD_AFTER),
-        ..row
-    };
-    _ = node
-        .writer
-        .submit(Write { row, body, outline: false, extras: WriteExtras::default() }, 0)
-        .await;
 }

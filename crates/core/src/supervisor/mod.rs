@@ -3,6 +3,7 @@
 //! - The `router` knows which tasks have an actor, spawns one on demand, and drops it when idle.
 //! - An `actor` is its task's only writer, and keeps it in memory as a `live` task.
 //!   `planning` decides whether the task runs, and a suspect runs only on `trial`.
+//! - When a task parks, its actor may leave it `warm`, so that the next one need not replay it.
 //! - Input from other nodes and from other tasks goes through the `inbox`.
 //! - An actor uses `perform` for calls that need the runtime, `family` to reach its parent and its
 //!   children, and `line` to let the next task of its conversation start.
@@ -18,9 +19,11 @@
 mod actor;
 mod admission;
 mod check;
+mod commit;
 mod creation;
 mod dispatcher;
 mod family;
+mod host;
 mod inbox;
 mod lease;
 mod line;
@@ -34,12 +37,13 @@ mod subscription;
 mod test_clock;
 mod trial;
 mod waiting;
+mod warm;
 
 use std::{sync::Arc, time::Duration};
 
 pub use check::{TaskCheck, TaskFinding, check_export, check_tasks};
 pub use creation::NewTask;
-pub(crate) use inbox::{Creation, Input};
+pub(crate) use inbox::{Answering, Creation, Input};
 use kameo::{
     actor::{ActorRef, Spawn},
     mailbox,

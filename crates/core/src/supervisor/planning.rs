@@ -10,7 +10,7 @@ use taskhold_protocol::model::Timestamp;
 use super::{live::LiveTask, trial::TrialState};
 use crate::{
     agent::Hosted,
-    run::{Setup, TaskInfo},
+    run::{RunHandle, Setup, TaskInfo},
     store::Assignment,
     task::{Command, CrashVerdict, Ending, Need},
 };
@@ -39,8 +39,10 @@ pub(super) struct Plan {
 impl LiveTask {
     pub(super) fn end_run(&mut self, mut ending: Ending) {
         let now = Timestamp::now();
-        self.plan.is_one_way = self.run.take().is_some_and(|run| run.is_one_way());
-        if mem::take(&mut self.plan.is_run_outdated) && matches!(ending, Ending::Held(_)) {
+        let (run, is_outdated) = (self.run.take(), mem::take(&mut self.plan.is_run_outdated));
+        self.plan.is_one_way = run.as_ref().is_some_and(|run| run.is_one_way());
+        self.resting = run.filter(|run| run.is_resting() && !is_outdated);
+        if is_outdated && matches!(ending, Ending::Held(_)) {
             ending = Ending::Stopped;
         }
         let was_held = self.machine.hold.is_some();
@@ -144,9 +146,20 @@ impl LiveTask {
         self.slot.is_some()
     }
 
-    /// Starts a run, if the task has a slot for one.
+    /// Wakes the resting run or starts a new one, if the task has a slot for it.
     pub(super) fn launch(&mut self, eager_start: bool) {
-        let Some(agent) = self.agent().filter(|_| self.slot.is_some()) else { return };
+        if self.slot.is_none() {
+            return;
+        }
+        if !self.wake_resting_run() {
+            self.run = self.agent().map(|agent| self.new_run(agent, eager_start));
+        }
+        if self.host.node.is_draining() {
+            self.drain();
+        }
+    }
+
+    fn new_run(&self, agent: &Hosted, eager_start: bool) -> RunHandle {
         let setup = Setup {
             info: self.info(),
             journal: self.machine.journal.clone(),
@@ -155,14 +168,12 @@ impl LiveTask {
             is_held: self.machine.hold.is_some(),
             has_notice: self.machine.hidden_status.is_some(),
             is_one_way: self.plan.is_one_way,
+            has_failed_attempt: self.machine.crash_record.failing_since.is_some(),
         };
         let held_for = self.machine.hold.as_ref().map(|(_, since)| Timestamp::now().since(*since));
-        self.run = Some(match self.view().state().is_terminal() {
+        match self.view().state().is_terminal() {
             true => agent.clean_up(setup),
             false => agent.run(setup, within(held_for.unwrap_or_default() / 4, CATCH_UP_TIME)),
-        });
-        if self.host.node.is_draining() {
-            self.drain();
         }
     }
 

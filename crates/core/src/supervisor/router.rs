@@ -22,6 +22,7 @@ use super::{
     Node,
     actor::{ActorRequest, TaskActor},
     subscription::{Attachment, Source},
+    warm::WarmTasks,
 };
 use crate::background::Panics;
 
@@ -48,6 +49,8 @@ pub(super) struct Router {
     me: WeakActorRef<Self>,
     actors: IndexMap<TaskId, Child>,
     watches: IndexMap<TaskId, Watch>,
+    /// Not part of the node, because each run holds the node, which would make a cycle.
+    warm: Arc<WarmTasks>,
     drained: Option<oneshot::Sender<()>>,
 }
 
@@ -76,8 +79,8 @@ impl Actor for Router {
     type Error = Infallible;
 
     async fn on_start((node, panics): Self::Args, me: ActorRef<Self>) -> Result<Self, Infallible> {
-        let (actors, watches) = (IndexMap::new(), IndexMap::new());
-        Ok(Self { node, panics, me: me.downgrade(), actors, watches, drained: None })
+        let (actors, watches, warm) = Default::default();
+        Ok(Self { node, panics, me: me.downgrade(), actors, watches, warm, drained: None })
     }
 
     /// Only the message that was being handled is lost. Its caller gets an error, and the next
@@ -97,6 +100,7 @@ impl Actor for Router {
         _: ActorStopReason,
     ) -> Result<(), Infallible> {
         self.watches.clear();
+        self.warm.clear();
         self.actors.drain(..).for_each(|(_, child)| child.actor.kill());
         Ok(())
     }
@@ -123,6 +127,7 @@ impl Message<RouterMessage> for Router {
             }
             RouterMessage::Drain(done) => {
                 self.actors.values_mut().for_each(|child| child.send(ActorRequest::Drain));
+                self.warm.clear();
                 self.drained = Some(done);
             }
         }
@@ -138,7 +143,7 @@ impl Router {
         // actor handles that after this request.
         self.watches.swap_remove(&id);
         let child = self.actors.entry(id).or_insert_with_key(|id| {
-            let args = (id.clone(), self.node.clone(), self.me.clone());
+            let args = (id.clone(), self.node.clone(), self.me.clone(), self.warm.clone());
             Child { actor: TaskActor::spawn_with_mailbox(args, mailbox::unbounded()), routed: 0 }
         });
         child.send(request);
@@ -178,6 +183,7 @@ impl Router {
             self.route(id, ActorRequest::Check(None));
         }
         self.watches.retain(|_, watch| !watch.wake.is_closed());
+        self.warm.sweep();
         gauge!("taskhold_live_actors").set(self.actors.len() as f64);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use taskhold_protocol::model::{Message, Task, TaskId, TaskState, limits};
 
-use super::{CallKey, Failure, Json, Machine, Outcome, stored};
+use super::{CallKey, Detail, Failure, Json, Machine, Outcome, stored};
 
 /// The task that started a child.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +75,8 @@ impl Machine {
     }
 
     fn result(&self) -> Outcome {
-        let task = Task { history: Vec::new(), ..self.view.clone().into() };
+        let view = self.view.copy(Detail::Task { history: Some(0) });
+        let task = Task { history: Vec::new(), ..view.into() };
         let json = Json::encode(&task).expect("a task is plain data");
         if json.text().len() <= limits::CHILD_RESULT_BYTES {
             return Outcome::Value(json);

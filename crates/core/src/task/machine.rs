@@ -1,7 +1,7 @@
 //! The state of a task, and how each entry changes it.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -33,6 +33,8 @@ pub struct Machine {
     /// Why the task is held, and since when.
     pub hold: Option<(Mismatch, Timestamp)>,
     pub crash_record: CrashRecord,
+    /// The open waits that have a time limit, earliest first.
+    pub(super) timers: BTreeSet<(Timestamp, CallKey)>,
     /// Signals that no wait has taken yet, by name.
     pub(super) unread: HashMap<String, VecDeque<Json>>,
     pub(super) signal_ids: HashSet<String>,
@@ -99,6 +101,7 @@ impl Machine {
             waits: BTreeMap::new(),
             hold: None,
             crash_record: CrashRecord::default(),
+            timers: BTreeSet::new(),
             unread: HashMap::new(),
             signal_ids: HashSet::new(),
             undo: BTreeMap::new(),
@@ -124,7 +127,7 @@ impl Machine {
 
     /// The next time at which a [`Tick`](super::Command::Tick) has something to do.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let waits = self.waits.values().filter_map(|wait| wait.until);
+        let waits = self.timers.first().map(|(until, _)| *until).into_iter();
         waits.chain(self.journal.backoffs.values().copied()).chain(self.deadline()).min()
     }
 
@@ -193,6 +196,7 @@ impl Machine {
         self.hidden_status = None;
         if status.state.is_terminal() {
             self.waits.clear();
+            self.timers.clear();
             self.journal.backoffs.clear();
             (self.asked, self.hold) = (None, None);
             self.owes_hook |= status.state == TaskState::Canceled;
@@ -210,7 +214,9 @@ impl Machine {
     }
 
     fn note_wait(&mut self, key: &CallKey, wait: &Wait) {
+        self.remove_wait(key);
         self.waits.insert(key.clone(), wait.clone());
+        self.timers.extend(wait.until.map(|until| (until, key.clone())));
         if let WaitKind::Child(id) = &wait.kind
             && let Some(child) = self.children.get_mut(id)
             && !child.waits.contains(key)
@@ -268,7 +274,13 @@ impl Machine {
     }
 
     fn close_wait(&mut self, key: &CallKey) {
-        self.waits.remove(key);
+        self.remove_wait(key);
         self.asked.take_if(|(asked, _)| asked == key);
+    }
+
+    fn remove_wait(&mut self, key: &CallKey) {
+        if let Some(until) = self.waits.remove(key).and_then(|wait| wait.until) {
+            self.timers.remove(&(until, key.clone()));
+        }
     }
 }

@@ -65,6 +65,8 @@ struct Counts {
     by_input: HashMap<Fingerprint, u32>,
     /// The lowest number above all that are saved or given out.
     unused: u32,
+    /// Whether none of them is missing, because the name has been removed.
+    is_removed: bool,
 }
 
 impl Replay {
@@ -115,7 +117,11 @@ impl Replay {
 
     /// Notes that the code no longer makes the calls of this name.
     pub fn remove(&mut self, name: &str) {
-        self.missing.retain(|key| key.name() != name);
+        // The code may say this in each turn of a loop.
+        if let Some(counts) = self.names.get_mut(name).filter(|counts| !counts.is_removed) {
+            counts.is_removed = true;
+            self.missing.retain(|key| key.name() != name);
+        }
         self.newest.take_if(|key| key.name() == name);
     }
 
@@ -147,6 +153,7 @@ impl Replay {
     /// Makes an ordered call required, because the code has reached a new call in its place.
     pub fn require(&mut self, key: CallKey) {
         if !self.taken.contains(&key) && !self.is_trusted {
+            self.names.entry(key.0.clone()).or_default().is_removed = false;
             self.missing.insert(key);
         }
     }

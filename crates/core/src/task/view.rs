@@ -8,7 +8,20 @@ use taskhold_protocol::model::{
     StreamResponse, Task, TaskId, TaskState, TaskStatus,
 };
 
-use super::{Entry, Origin};
+use super::{Entry, Origin, history::History};
+
+/// How far back in the history an ordinary status message is looked for. It repeats when it is
+/// restored after a few notices, so a short search is enough.
+const REPEATS_WITHIN: usize = 16;
+
+/// How much of a task its reader needs.
+#[derive(Clone, Copy, Debug)]
+pub enum Detail {
+    /// No artifacts, history or metadata.
+    Status,
+    /// At least this many of the newest messages, or all of them, and everything else.
+    Task { history: Option<usize> },
+}
 
 /// One item of a task's stream. All its readers share one copy.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +75,7 @@ pub struct View {
     pub seq: u64,
     pub status: TaskStatus,
     pub(super) artifacts: IndexMap<ArtifactId, Artifact>,
-    history: Vec<Message>,
+    history: History,
     metadata: Metadata,
 }
 
@@ -75,7 +88,8 @@ impl View {
             seq: 1,
             status: TaskStatus { state: TaskState::Submitted, message: None, timestamp: origin.at },
             artifacts: IndexMap::new(),
-            history: origin.preamble.iter().chain([&origin.message]).cloned().collect(),
+            history: Vec::from_iter(origin.preamble.iter().chain([&origin.message]).cloned())
+                .into(),
             metadata: Metadata::new(),
         }
     }
@@ -85,13 +99,30 @@ impl View {
     }
 
     pub fn has_message(&self, message: &Message) -> bool {
-        self.history.iter().rev().any(|earlier| earlier == message)
+        self.history.contains(message)
+    }
+
+    /// A copy that can follow the task's events, and that costs no more than `detail` asks for.
+    pub fn copy(&self, detail: Detail) -> Self {
+        let (artifacts, history, metadata) = match detail {
+            Detail::Status => Default::default(),
+            Detail::Task { history } => {
+                let count = history.map_or(usize::MAX, |it| it.saturating_add(REPEATS_WITHIN));
+                let history = self.history.newest(count).to_vec().into();
+                (self.artifacts.clone(), history, self.metadata.clone())
+            }
+        };
+        let (id, context_id) = (self.id.clone(), self.context_id.clone());
+        let (seq, status) = (self.seq, self.status.clone());
+        Self { id, context_id, seq, status, artifacts, history, metadata }
     }
 
     /// Folds in any entry after the first.
     pub fn apply(&mut self, entry: Entry) {
         self.seq += u64::from(entry.is_event());
-        self.history.extend(entry.client_message().cloned());
+        if let Some(message) = entry.client_message() {
+            self.history.push(message.clone());
+        }
         match entry {
             Entry::Moved(status) | Entry::NoticeShown(status) => self.set_status(status),
             Entry::Reported { status, metadata, .. } => {
@@ -120,10 +151,12 @@ impl View {
     fn set_status(&mut self, status: TaskStatus) {
         if let Some(message) = &status.message {
             // Do not add the same message to the history twice. A question repeats when a timer
-            // wakes the task and it parks on that question again. An ordinary status repeats when
-            // it is restored after a few notices, so a short search is enough.
-            let reach = if status.state.is_interrupted() { usize::MAX } else { 16 };
-            if !self.history.iter().rev().take(reach).any(|earlier| earlier == message) {
+            // wakes the task and it parks on that question again.
+            let is_repeat = match status.state.is_interrupted() {
+                true => self.history.contains(message),
+                false => self.history.newest(REPEATS_WITHIN).contains(message),
+            };
+            if !is_repeat {
                 self.history.push(message.clone());
             }
         }
@@ -149,7 +182,7 @@ impl From<Task> for View {
     fn from(task: Task) -> Self {
         let Task { id, context_id, status, artifacts, history, metadata } = task;
         let artifacts = artifacts.into_iter().map(|it| (it.artifact_id.clone(), it)).collect();
-        Self { id, context_id, seq: 0, status, artifacts, history, metadata }
+        Self { id, context_id, seq: 0, status, artifacts, history: history.into(), metadata }
     }
 }
 
@@ -157,6 +190,6 @@ impl From<View> for Task {
     fn from(view: View) -> Self {
         let View { id, context_id, status, artifacts, history, metadata, .. } = view;
         let artifacts = artifacts.into_values().collect();
-        Self { id, context_id, status, artifacts, history, metadata }
+        Self { id, context_id, status, artifacts, history: history.into(), metadata }
     }
 }

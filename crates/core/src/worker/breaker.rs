@@ -9,16 +9,14 @@ use std::{
     time::Duration,
 };
 
+use metrics::counter;
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep},
 };
 
-use super::{
-    Worker,
-    exchange::{Exchange, Fault},
-};
+use super::{Worker, exchange::Exchange, fault::Fault};
 use crate::task::Trial;
 
 /// The shortest and the longest pause between probes during an outage. The pause doubles each time.
@@ -146,7 +144,7 @@ impl Worker {
         self.breaker.state.lock().failed_at = Instant::now();
     }
 
-    /// Starts an attempt. If the first line `has_work`, the worker's host may send nothing until
+    /// Starts an attempt in a POST of its own. If the first line `has_work`, the worker's host may send nothing until
     /// that work is done. Silence is then a failure only once the probes fail too, or after
     /// [`LONGEST_HELD_REPLY`].
     pub(super) async fn connect(
@@ -157,11 +155,11 @@ impl Worker {
     ) -> Result<Exchange, Fault> {
         let (endpoint, started) = (&self.endpoint, Instant::now());
         let reply = async {
-            let mut exchange = endpoint.post(first, duplex).await?;
+            let mut post = endpoint.post(first, duplex).await?;
             if has_work {
-                exchange.read().await?;
+                post.reply.read().await?;
             }
-            Ok(exchange)
+            Ok(Exchange::Own(Box::new(post)))
         };
         let silence = async {
             let mut is_healthy = true;
@@ -180,6 +178,7 @@ impl Worker {
             () = silence => return Err(Fault::silent_for(endpoint.timeout)),
         };
         self.note_healthy(None);
+        counter!("taskhold_worker_attempts_total", "connection" => "own").increment(1);
         Ok(exchange)
     }
 

@@ -3,12 +3,18 @@
 //!
 //! Each run is one attempt: an [`exchange`] of the lines in [`wire`]. The worker replays the
 //! journal itself, and [`relay`] turns its lines into the same calls on the run that a Rust agent
-//! makes. While a worker is down, the [`breaker`] lets only one task try it every five seconds.
+//! makes. If the worker can, attempts go over the [`shared`] connections of its [`pool`].
+//! While a worker is down, the [`breaker`] lets only one task try it every five seconds.
 //! docs/workers.md describes the protocol.
 
 mod breaker;
+mod endpoint;
 mod exchange;
+mod fault;
+mod pool;
 mod relay;
+mod reply;
+mod shared;
 mod wire;
 
 use std::{fmt, sync::Arc, time::Duration};
@@ -19,10 +25,12 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 #[cfg(test)]
-pub(crate) use self::exchange::SIMULATED_NETWORK;
+pub(crate) use self::endpoint::SIMULATED_NETWORK;
 use self::{
     breaker::Breaker,
-    exchange::{Endpoint, Fault},
+    endpoint::Endpoint,
+    fault::Fault,
+    pool::Pool,
     relay::Relay,
     wire::{Attempt, Line},
 };
@@ -48,7 +56,9 @@ pub struct Worker {
     name: String,
     endpoint: Endpoint,
     duplex: bool,
+    shared: bool,
     breaker: Arc<Breaker>,
+    pool: Arc<Pool>,
 }
 
 impl Worker {
@@ -58,7 +68,9 @@ impl Worker {
             name: "worker".into(),
             endpoint: Endpoint::new(url, secret.as_ref()),
             duplex: true,
+            shared: true,
             breaker: Arc::default(),
+            pool: Arc::default(),
         }
     }
 
@@ -71,6 +83,12 @@ impl Worker {
     /// off behind a proxy that buffers requests. Each step then takes two requests.
     pub fn duplex(self, duplex: bool) -> Self {
         Self { duplex, ..self }
+    }
+
+    /// Whether many attempts may share one request, which they do by default if the worker is able
+    /// to. Turn this off for a host that scales, bills or limits by the request.
+    pub fn shared(self, shared: bool) -> Self {
+        Self { shared, ..self }
     }
 
     /// How long the worker may be silent before it counts as dead. A minute by default.
@@ -104,13 +122,13 @@ impl Worker {
     /// A worker with these settings at another address. The headers do not go to another origin.
     #[doc(hidden)]
     pub fn at(&self, url: Url) -> Self {
-        Self { endpoint: self.endpoint.at(url), breaker: Arc::default(), ..self.clone() }
+        Self { endpoint: self.endpoint.at(url), ..self.with_new_breaker() }
     }
 
-    /// A copy of this worker with no record of its health, as on a server that has just started.
-    #[cfg(test)]
+    /// A copy of this worker with no record of its health or its abilities, as on a server that has
+    /// just started.
     pub(crate) fn with_new_breaker(&self) -> Self {
-        Self { breaker: Arc::default(), ..self.clone() }
+        Self { breaker: Arc::default(), pool: Arc::default(), ..self.clone() }
     }
 
     pub(crate) fn default_card(&self) -> AgentCard {
@@ -174,13 +192,15 @@ impl Worker {
         };
         let result = timeout(HOOK_TIMEOUT, last_line).await;
         let result = result.unwrap_or_else(|elapsed| Ok(Err(elapsed.into())))?;
-        exchange.finish().await;
+        exchange.finish();
         Ok(result)
     }
 
     /// Ends a run whose attempt failed. The failure counts as a crash against the task only if the
     /// worker was healthy before, and this attempt may have broken it.
     async fn give_up(self: &Arc<Self>, run: &Run, fault: Fault, was_healthy: bool) {
+        // What the worker did report is not kept waiting for the probe.
+        run.flush(&mut run.lock());
         if matches!(fault, Fault::Down(_) | Fault::Refused(_)) {
             run.lock().revoke_orders();
         }

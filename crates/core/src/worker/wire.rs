@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use taskhold_protocol::model::{
-    AgentName, Chunk, Message, Metadata, Part, Role, TaskId, Timestamp, json,
+use taskhold_protocol::{
+    model::{AgentName, Chunk, Message, Metadata, Part, Role, TaskId, Timestamp, json},
+    trace::trace_headers,
 };
 
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// The version of the worker protocol. Raise it for a change that a worker could not ignore.
-const PROTOCOL: u32 = 1;
+pub(super) const PROTOCOL: u32 = 1;
 
 /// The name of a step that never runs, whose idempotency key is sent as the task's `seed`. A worker
 /// derives the keys of its steps from that seed.
@@ -46,6 +47,17 @@ pub(super) struct Attempt<'a> {
     pub canceled: bool,
     /// The server's time, in Unix milliseconds.
     pub now: i64,
+    /// A permit to start new steps without their orders.
+    #[serde(skip_serializing_if = "json::is_false")]
+    pub start: bool,
+    /// Whether the worker is to rest, and not to end the attempt, when its agent can only wait.
+    #[serde(skip_serializing_if = "json::is_false")]
+    pub stay: bool,
+    /// The trace context, since an attempt on a shared connection has no headers of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tracestate: Option<String>,
 }
 
 impl<'a> Attempt<'a> {
@@ -57,11 +69,14 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         let mut outcomes = Vec::from_iter(outcomes);
         outcomes.sort_unstable_by_key(|(_, (place, _))| place);
-        let journal =
-            outcomes.into_iter().map(|(key, (place, outcome))| Update::ended(key, *place, outcome));
+        let journal = outcomes
+            .into_iter()
+            .map(|(key, (place, outcome))| Update::ended(key, *place, outcome, false));
         let calls = replay.saved().iter();
         let calls =
             calls.map(|(key, it)| SavedCall { key, call: &it.call, loose: it.ignores_input });
+        let trace = trace_headers();
+        let header = |name| Some(trace.get(name)?.to_str().ok()?.to_owned());
         Self {
             protocol: PROTOCOL,
             task: WireTask::of(info),
@@ -71,6 +86,10 @@ impl<'a> Attempt<'a> {
             heartbeat: heartbeat.as_secs_f64(),
             canceled: false,
             now: Timestamp::now().millis(),
+            start: false,
+            stay: false,
+            traceparent: header("traceparent"),
+            tracestate: header("tracestate"),
         }
     }
 }
@@ -136,13 +155,27 @@ pub(super) enum Update<'a> {
     /// An order to run this attempt at the step.
     Run { key: &'a CallKey, attempt: u32 },
     /// The call's outcome, which was committed at this time, in Unix milliseconds.
-    Ended { key: &'a CallKey, outcome: Outcome<'a>, at: i64 },
+    Ended {
+        key: &'a CallKey,
+        outcome: Outcome<'a>,
+        at: i64,
+        /// A permit, as in the first line.
+        #[serde(skip_serializing_if = "json::is_false")]
+        start: bool,
+    },
+    /// The worker is to say when its agent is at rest, whatever that awaits.
+    Rest { rest: bool },
     /// The task has ended. The worker is to stop, and to report the bodies that ran to their end.
     Stop { stop: bool },
 }
 
 impl<'a> Update<'a> {
-    pub(super) fn ended(key: &'a CallKey, place: Place, outcome: &'a task::Outcome) -> Self {
+    pub(super) fn ended(
+        key: &'a CallKey,
+        place: Place,
+        outcome: &'a task::Outcome,
+        start: bool,
+    ) -> Self {
         let outcome = match outcome {
             task::Outcome::Value(value) => Outcome::Value(value),
             task::Outcome::Error(error) => Outcome::Error(error),
@@ -150,7 +183,7 @@ impl<'a> Update<'a> {
             task::Outcome::Signal(payload) => Outcome::Signal(payload),
             task::Outcome::Elapsed => Outcome::Elapsed,
         };
-        Self::Ended { key, outcome, at: place.at.millis() }
+        Self::Ended { key, outcome, at: place.at.millis(), start }
     }
 }
 
@@ -170,7 +203,7 @@ pub(super) enum Outcome<'a> {
 pub(super) enum Line {
     /// The optional features of the protocol that the worker supports. If this line is sent, it
     /// must be the first.
-    Abilities(Vec<String>),
+    Abilities(Abilities),
     /// The agent has made these saved calls.
     Claim(Vec<CallKey>),
     /// The agent no longer makes the calls of this name.
@@ -207,6 +240,11 @@ pub(super) enum Line {
         key: String,
         value: serde_json::Value,
     },
+    /// Like `Idle`, but the attempt goes on. The worker has acted on `read` later lines.
+    Resting {
+        awaits: Vec<CallKey>,
+        read: u64,
+    },
 
     // Each of the rest ends the attempt.
     /// The agent can do no more until one of these calls has an order or an outcome.
@@ -224,6 +262,38 @@ pub(super) enum Line {
     Stopped {},
 }
 
+impl Line {
+    pub(super) fn is_last(&self) -> bool {
+        matches!(
+            self,
+            Self::Idle(_)
+                | Self::Complete { .. }
+                | Self::Fail(_)
+                | Self::Mismatch { .. }
+                | Self::Stopped {}
+        )
+    }
+}
+
+/// The optional parts of the protocol. On the wire they are a list of names.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(from = "Vec<String>")]
+pub(super) struct Abilities {
+    pub claims: bool,
+    pub stop: bool,
+    pub start: bool,
+    pub stay: bool,
+    pub share: bool,
+}
+
+impl From<Vec<String>> for Abilities {
+    fn from(names: Vec<String>) -> Self {
+        let [claims, stop, start, stay, share] = ["claims", "stop", "start", "stay", "share"]
+            .map(|name| names.iter().any(|it| it == name));
+        Self { claims, stop, start, stay, share }
+    }
+}
+
 /// The agent has reached a step or a wait that has no outcome.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -236,6 +306,9 @@ pub(super) struct Begin {
     pub body: Option<Fingerprint>,
     #[serde(default)]
     pub added: bool,
+    /// Whether the step's body has started under a permit.
+    #[serde(default)]
+    pub started: bool,
 }
 
 /// The kinds of step and wait.

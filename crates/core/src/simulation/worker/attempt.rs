@@ -25,6 +25,7 @@ use crate::{
     simulation::{
         interpreter::{self, Call},
         ledger::{Ledger, Order},
+        process::one_in,
         program::{Body, Release},
     },
     task::CallKey,
@@ -37,6 +38,11 @@ struct Attempt {
     /// Whether the request's body has ended, so that no more outcomes or orders can arrive.
     request_has_ended: bool,
     is_stopping: bool,
+    stays: bool,
+    is_asked_to_rest: bool,
+    /// How many later lines have been read, and how many had been at the last rest.
+    read: u64,
+    rested_at: Option<u64>,
 }
 
 pub(super) async fn serve(
@@ -54,6 +60,13 @@ pub(super) async fn serve(
         return;
     }
     let sdk = Arc::new(WorkerSdk::new(&first));
+    // Workers of each kind take turns, as during a deploy of a new SDK.
+    let newer = ["start", "stay"].into_iter().filter(|_| !one_in(4));
+    let abilities = Vec::from_iter(["claims", "stop"].into_iter().chain(newer));
+    if !abilities.contains(&"start") {
+        sdk.ignore_permit();
+    }
+    sdk.send_line(json!({"abilities": abilities}));
     let mut agent = pin!(interpreter::run(&*sdk, &job, release));
     let mut heartbeat = interval(Duration::from_secs_f64(read(&first.line["heartbeat"])));
     let mut attempt = Attempt {
@@ -61,6 +74,10 @@ pub(super) async fn serve(
         bodies: BTreeMap::new(),
         request_has_ended: false,
         is_stopping: false,
+        stays: abilities.contains(&"stay") && first.line["stay"] == true,
+        is_asked_to_rest: false,
+        read: 0,
+        rested_at: None,
     };
     loop {
         let last_line = attempt.advance(&mut agent);
@@ -101,9 +118,18 @@ impl Attempt {
         for (key, call, body, order) in self.sdk.begin_calls() {
             self.start(key, call, body, order);
         }
-        let is_idle =
-            self.bodies.is_empty() && (self.request_has_ended || self.sdk.has_only_waits());
-        is_idle.then(|| json!({"idle": open}))
+        let can_only_wait =
+            self.request_has_ended || self.is_asked_to_rest || self.sdk.has_only_waits();
+        if !self.bodies.is_empty() || !can_only_wait {
+            return None;
+        }
+        if !self.stays || self.request_has_ended {
+            return Some(json!({"idle": open}));
+        }
+        if self.rested_at.replace(self.read) != Some(self.read) {
+            self.sdk.send_line(json!({"resting": {"awaits": open, "read": self.read}}));
+        }
+        None
     }
 
     fn start(&mut self, key: CallKey, call: Call, body: Body, order: Order) {
@@ -117,8 +143,11 @@ impl Attempt {
     }
 
     fn receive(&mut self, received: Option<RequestLine>) {
+        self.read += 1;
+        self.is_asked_to_rest = received.as_ref().is_some_and(|it| it.line["rest"] == true);
         match received {
             None => self.request_has_ended = true,
+            Some(_) if self.is_asked_to_rest => {}
             Some(RequestLine { line, .. }) if line["stop"] == true => {
                 self.is_stopping = true;
                 self.bodies.retain(|_, (body, _)| body.ignores_stop);

@@ -36,6 +36,8 @@ struct State {
     orders: BTreeMap<CallKey, (u32, Sender)>,
     /// The calls that the agent awaits, in the order in which it made them.
     open: IndexMap<CallKey, Open>,
+    /// The node whose permit holds until the agent is next at rest.
+    permit: Option<Sender>,
 }
 
 struct Open {
@@ -57,15 +59,20 @@ impl WorkerSdk {
             (saved.call, saved.ignores_input) = (read(call), call["loose"] == true);
             (read(&call["key"]), saved)
         });
-        let state = State { replay: Replay::new(calls.collect(), None), ..State::default() };
+        let permit = (line["start"] == true).then(|| sender.clone());
+        let state =
+            State { replay: Replay::new(calls.collect(), None), permit, ..State::default() };
         let sdk = Self {
             seed: read(&line["task"]["seed"]),
             state: state.into(),
             lines: Mutex::default(),
         };
         list("journal").chain(list("run")).for_each(|item| sdk.receive(item, sender));
-        sdk.send_line(json!({"abilities": ["claims", "stop"]}));
         sdk
+    }
+
+    pub(super) fn ignore_permit(&self) {
+        self.state.lock().permit = None;
     }
 
     pub(super) fn send_line(&self, line: Value) {
@@ -84,6 +91,9 @@ impl WorkerSdk {
 
     pub(super) fn receive(&self, item: &Value, sender: &Sender) {
         let (state, key) = (&mut *self.state.lock(), read(&item["key"]));
+        if item["start"] == true {
+            state.permit = Some(sender.clone());
+        }
         match item.get("outcome") {
             Some(outcome) => state.outcomes.push((key, given(outcome))),
             None => _ = state.orders.insert(key, (read(&item["attempt"]), sender.clone())),
@@ -99,13 +109,21 @@ impl WorkerSdk {
 
     /// Announces the calls that have no outcome, and returns the steps that have an order.
     pub(super) fn begin_calls(&self) -> Vec<(CallKey, Call, Body, Order)> {
-        let (State { open, orders, .. }, mut due) = (&mut *self.state.lock(), Vec::new());
+        let State { open, orders, replay, permit, .. } = &mut *self.state.lock();
+        let (permit, mut due) = (permit.take(), Vec::new());
         for (key, Open { call, saved, has_begun, .. }) in open {
             let task::Call { input, nth, .. } = saved;
             if !mem::replace(has_begun, true) {
                 let (kind, added) = (wire_kind(call), call.is_added);
-                let begin =
+                let mut begin =
                     json!({"key": key, "as": kind, "input": input, "nth": nth, "added": added});
+                if let (Some(sender), Kind::Step(body)) = (&permit, call.kind)
+                    && !body.at_most_once
+                    && !replay.saved().contains_key(key)
+                {
+                    begin["started"] = true.into();
+                    orders.insert(key.clone(), (1, sender.clone()));
+                }
                 self.send_line(json!({"begin": begin}));
             }
             if let (Kind::Step(body), Some((attempt, sender))) = (call.kind, orders.remove(key)) {

@@ -1,5 +1,7 @@
 //! Steps: when an attempt is ordered, and what follows its end.
 
+use std::{cmp::Reverse, ops::Bound};
+
 use taskhold_protocol::model::Timestamp;
 
 use crate::task::{Call, CallKey, Entry, Failure, FailureKind, Json, Machine, Outcome, Policy};
@@ -61,7 +63,8 @@ impl Machine {
 
     /// Interrupts the attempt at `step`, or the attempts at all steps if it is `None`.
     pub(super) fn interrupt(&self, step: Option<&CallKey>, now: Timestamp) -> Vec<Entry> {
-        let running = self.journal.attempts.keys().filter(|key| step.is_none_or(|it| it == *key));
+        let bound = step.map_or(Bound::Unbounded, Bound::Included);
+        let running = self.journal.attempts.range::<CallKey, _>((bound, bound)).map(|(key, _)| key);
         let mut entries = self.withdraw(step);
         entries.extend(running.cloned().map(|key| Entry::Interrupted { key, at: now }));
         entries
@@ -69,7 +72,10 @@ impl Machine {
 
     /// Revokes all outstanding orders. Only call this when no body is running.
     pub(super) fn revoke_all_orders(&self) -> Vec<Entry> {
-        self.journal.attempts.keys().cloned().map(Entry::OrderRevoked).collect()
+        // The newest comes first, since the journal removes a call by moving all later ones.
+        let mut keys = Vec::from_iter(self.journal.attempts.keys().cloned());
+        keys.sort_by_cached_key(|key| Reverse(self.journal.calls.get_index_of(key)));
+        keys.into_iter().map(Entry::OrderRevoked).collect()
     }
 
     /// Restores the artifacts that the unfinished `step` wrote to, or those of all unfinished steps

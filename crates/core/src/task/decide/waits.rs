@@ -129,10 +129,7 @@ impl Machine {
 
     /// The waits whose time has run out, earliest first.
     pub(super) fn elapsed(&self, now: Timestamp) -> impl Iterator<Item = CallKey> {
-        let mut due: Vec<_> =
-            self.waits.iter().filter(|(_, wait)| wait.until.is_some_and(|at| at <= now)).collect();
-        due.sort_by_key(|(_, wait)| wait.until);
-        due.into_iter().map(|(key, _)| key.clone())
+        self.timers.iter().take_while(move |(until, _)| *until <= now).map(|(_, key)| key.clone())
     }
 
     /// Whether this call is an open wait, or a step that is in a backoff.
