@@ -125,3 +125,24 @@ CREATE FUNCTION room_for(of_agent text, most bigint) RETURNS bigint LANGUAGE plp
     PERFORM pg_advisory_xact_lock(hashtext('taskhold max_running'), hashtext(of_agent));
     RETURN greatest(most - (SELECT count(*) FROM tasks WHERE node IS NOT NULL AND agent = of_agent), 0);
 END $$;
+
+-- The tenants and keys that operators add. Each change is a row with one tenant's whole state.
+CREATE TABLE tenant_revisions (
+    revision bigint NOT NULL PRIMARY KEY,
+    id       text COLLATE "C" NOT NULL,
+    body     text  -- cleared by the tenant's next change; the row stays, so its number is not reused
+);
+CREATE INDEX tenant_revisions_current ON tenant_revisions (id) WHERE body IS NOT NULL;
+
+CREATE TABLE audit (
+    id     text COLLATE "C" NOT NULL PRIMARY KEY,
+    at     bigint NOT NULL,
+    action text NOT NULL,
+    tenant text COLLATE "C",
+    task   text COLLATE "C",
+    peer   text,
+    status bigint NOT NULL,  -- an HTTP status, or 0 until the action has ended
+    detail text
+);
+CREATE INDEX audit_by_tenant ON audit (tenant, id) WHERE tenant IS NOT NULL;
+CREATE INDEX audit_by_task ON audit (task, id) WHERE task IS NOT NULL;

@@ -95,3 +95,24 @@ CREATE TRIGGER erase_conversation AFTER DELETE ON tasks WHEN old.turn IS NOT NUL
     DELETE FROM conversation_state
         WHERE context_id = old.context_id AND tenant = old.tenant AND caller = old.caller;
 END;
+
+-- The tenants and keys that operators add. Each change is a row with one tenant's whole state.
+CREATE TABLE tenant_revisions (
+    revision INTEGER PRIMARY KEY,
+    id       TEXT NOT NULL,
+    body     TEXT  -- cleared by the tenant's next change; the row stays, so its number is not reused
+) STRICT;
+CREATE INDEX tenant_revisions_current ON tenant_revisions (id) WHERE body IS NOT NULL;
+
+CREATE TABLE audit (
+    id     TEXT NOT NULL PRIMARY KEY,
+    at     INTEGER NOT NULL,
+    action TEXT NOT NULL,
+    tenant TEXT,
+    task   TEXT,
+    peer   TEXT,
+    status INTEGER NOT NULL,  -- an HTTP status, or 0 until the action has ended
+    detail TEXT
+) STRICT;
+CREATE INDEX audit_by_tenant ON audit (tenant, id) WHERE tenant IS NOT NULL;
+CREATE INDEX audit_by_task ON audit (task, id) WHERE task IS NOT NULL;

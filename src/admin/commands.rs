@@ -3,7 +3,7 @@
 use std::slice;
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, State},
     http::HeaderMap,
 };
@@ -25,6 +25,7 @@ use url::Url;
 use super::{
     Admin, Shared,
     activity::cannot_be_read,
+    audit::Detail,
     wire::{Body, Result},
 };
 
@@ -95,11 +96,12 @@ pub(super) async fn send(
     State(admin): Shared,
     Path(tenant): Path<TenantId>,
     Body(NewMessage { text, context_id, caller, message_id }): Body<NewMessage>,
-) -> Result {
+) -> Result<(Extension<Detail>, Json<Value>)> {
     caller.iter().try_for_each(|caller| limits::check_id("caller", caller))?;
     let message_id = message_id.unwrap_or_else(MessageId::generate);
     let message = Message { context_id, message_id, ..Message::user(text) };
-    Ok(admin.deliver(tenant, caller, message).await?)
+    let reply = admin.deliver(tenant, caller, message).await?;
+    Ok((Extension(Detail::task(reply["task"]["id"].as_str().map(TaskId::from))), reply))
 }
 
 pub(super) async fn answer(
@@ -224,13 +226,14 @@ pub(super) async fn erase_task(State(admin): Shared, Path(id): Path<TaskId>) -> 
     Ok(Json(json!({})))
 }
 
-pub(super) async fn erase_tenant(State(admin): Shared, Path(tenant): Path<TenantId>) -> Result {
+pub(super) async fn erase_tenant(
+    State(admin): Shared,
+    Path(tenant): Path<TenantId>,
+) -> Result<(Extension<Detail>, Json<Value>)> {
     limits::check_id("tenant", &tenant)?;
     tracing::info!(tenant = &*tenant, command = "erase", "an operator's command");
-    // Erasing can take longer than a proxy waits for a reply. It is spawned so that it goes on even
-    // if the request is dropped.
-    let erasing = tokio::spawn(async move { admin.erase_all_of(&tenant).await });
-    Ok(Json(json!({ "erased": erasing.await.map_err(|_| Error::Internal)?? })))
+    let erased = admin.erase_all_of(&tenant).await?;
+    Ok((Extension(Detail::new(format!("erased={erased}"))), Json(json!({ "erased": erased }))))
 }
 
 impl Admin {

@@ -26,8 +26,9 @@ impl Admin {
             pause_between_rounds(idle_work).await;
             let (started, mut found_nothing) = (Instant::now(), true);
             // An error can be ignored: its cause is already logged, and the next round tries again.
-            let counts = self.node().store.state_counts().await.unwrap_or_default();
-            for tenant in counts.into_iter().map(|count| count.tenant).collect::<BTreeSet<_>>() {
+            let mut tenants = self.node().tenants.with_retention();
+            tenants.extend(self.resolved_tenants().await.unwrap_or_default());
+            for tenant in tenants {
                 found_nothing &= self.retain(&tenant).await == Ok(0);
             }
             // A round that erased tasks has already paused between its batches, so its duration

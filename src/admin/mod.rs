@@ -3,8 +3,10 @@
 //! Everything here reaches every tenant's tasks, so every route that has data is behind [`guard`].
 
 mod activity;
+mod audit;
 mod commands;
 mod console;
+mod control;
 mod conversation;
 mod detail;
 mod erase;
@@ -14,18 +16,21 @@ mod list;
 mod overview;
 mod schedules;
 mod stats;
+mod tenants;
 mod versions;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::State,
     middleware::{from_fn, from_fn_with_state},
     response::IntoResponse,
     routing::{delete, get, post},
 };
+pub(crate) use console::{HOW_TO_OPEN, closed_console};
+pub(crate) use control::{Control, ControlHandle, KeyInfo, KeySource, NewKey, TenantDetails};
 pub(crate) use guard::Operators;
 use metrics_exporter_prometheus::PrometheusHandle;
 use taskhold_core::{
@@ -36,7 +41,7 @@ use taskhold_core::{
     store::TaskRow,
     supervisor::{Node, Supervisor},
 };
-use taskhold_protocol::model::{Error, TaskId, TenantId, limits};
+use taskhold_protocol::model::{Error, TaskId, limits};
 
 use self::stats::StatsHistory;
 
@@ -45,8 +50,6 @@ pub(crate) struct Admin {
     supervisor: Supervisor,
     push: Arc<PushService>,
     scheduler: Arc<Scheduler>,
-    /// The tenants that the server started with. Others are known only by their tasks.
-    tenants: Vec<TenantId>,
     max_request_bytes: usize,
     stats: StatsHistory,
 }
@@ -59,21 +62,13 @@ impl Admin {
     pub(crate) fn start(
         service: Arc<Service>,
         scheduler: Arc<Scheduler>,
-        tenants: Vec<TenantId>,
         max_request_bytes: usize,
         loops: &mut Loops,
     ) -> Arc<Self> {
         let (supervisor, push) = (service.supervisor.clone(), service.push.clone());
         let stats = StatsHistory::default();
-        let admin = Arc::new(Self {
-            service,
-            supervisor,
-            push,
-            scheduler,
-            tenants,
-            max_request_bytes,
-            stats,
-        });
+        let admin =
+            Arc::new(Self { service, supervisor, push, scheduler, max_request_bytes, stats });
         loops.spawn("stats", &admin, Self::keep_sampling);
         loops.spawn("retention", &admin, Self::keep_applying_retention);
         admin
@@ -84,6 +79,7 @@ impl Admin {
         self: Arc<Self>,
         operators: Operators,
         metrics: Option<PrometheusHandle>,
+        control: ControlHandle,
     ) -> Router {
         let mut routes = Router::new()
             .route("/admin/tasks/{id}", delete(commands::erase_task))
@@ -94,7 +90,15 @@ impl Admin {
             .route("/admin/tasks/{id}/retry", post(commands::retry))
             .route("/admin/tasks/{id}/signal", post(commands::signal))
             .route("/admin/tasks/{id}/webhooks/{config}/redeliver", post(commands::redeliver))
-            .route("/admin/tenants/{id}", delete(commands::erase_tenant))
+            .route("/admin/reload", post(control::reload))
+            .route("/admin/reseal", post(control::reseal))
+            .route(
+                "/admin/tenants/{id}",
+                get(tenants::show).put(tenants::put).delete(commands::erase_tenant),
+            )
+            .route("/admin/tenants/{id}/keys", post(tenants::create_key))
+            .route("/admin/tenants/{id}/keys/{key}", delete(tenants::revoke_key))
+            .route("/admin/tenants/{id}/settings", delete(tenants::remove))
             .route("/admin/tenants/{id}/messages", post(commands::send))
             .route(
                 "/admin/tasks/{id}/conversation",
@@ -106,6 +110,8 @@ impl Admin {
             .route("/admin/versions", get(versions::list))
             .route("/admin/versions/move", post(versions::move_on))
             .route_layer(from_fn(wire::refuse_parameters))
+            .route("/admin/audit", get(audit::list))
+            .route("/admin/tenants", get(tenants::list))
             .route("/admin/overview", get(overview::show))
             .route("/admin/tasks", get(list::show))
             .route("/admin/tasks/{id}", get(detail::show))
@@ -113,7 +119,10 @@ impl Admin {
         if let Some(metrics) = metrics {
             routes = routes.route("/metrics", get(move |admin| scrape(admin, metrics)));
         }
-        let guarded = routes.route_layer(from_fn_with_state(operators, guard::guard));
+        let guarded = routes
+            .route_layer(Extension(control))
+            .route_layer(from_fn_with_state(self.clone(), audit::record_request))
+            .route_layer(from_fn_with_state(operators, guard::guard));
         guarded.with_state(self).merge(console::routes())
     }
 

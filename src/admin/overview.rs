@@ -17,7 +17,8 @@ pub(super) async fn show(State(admin): Shared) -> Result {
     let (latest, counts) = admin.sample().await?;
     samples.push(latest);
 
-    let mut by_tenant: BTreeMap<_, _> = admin.tenants.iter().map(|id| (id, Vec::new())).collect();
+    let listed = admin.node().tenants.page("", None, usize::MAX);
+    let mut by_tenant: BTreeMap<_, _> = listed.iter().map(|it| (&it.id, Vec::new())).collect();
     for count in &counts {
         by_tenant.entry(&count.tenant).or_default().push((count.state, count.tasks));
     }

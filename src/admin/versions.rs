@@ -6,7 +6,7 @@ use axum::{Json, extract::State};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use taskhold_core::agent::Hosted;
+use taskhold_core::{agent::Hosted, supervisor::Node};
 use taskhold_protocol::model::{AgentName, AgentVersion, Error, TenantId};
 
 use super::{
@@ -69,15 +69,19 @@ pub(super) async fn move_on(
 }
 
 impl Admin {
-    /// The agents of the tenants that the server started with, and of those that have tasks.
+    /// The tenants that only the host program's resolver has. They are known by their tasks.
+    pub(super) async fn resolved_tenants(&self) -> std::result::Result<BTreeSet<TenantId>, Error> {
+        let Node { tenants, store, .. } = self.node();
+        let counts = if tenants.has_resolver() { store.state_counts().await? } else { Vec::new() };
+        let ids = counts.into_iter().map(|count| count.tenant);
+        Ok(ids.filter(|id| tenants.listed(id).is_none()).collect())
+    }
+
     pub(super) async fn agents(&self) -> std::result::Result<BTreeMap<AgentName, Hosted>, Error> {
-        let stored = self.node().store.state_counts().await?.into_iter().map(|count| count.tenant);
-        let mut agents = BTreeMap::new();
-        for id in BTreeSet::<TenantId>::from_iter(stored.chain(self.tenants.iter().cloned())) {
-            if let Some(tenant) = self.node().tenants.get(&id).await? {
-                for agent in tenant.agents() {
-                    agents.entry(agent.name.clone()).or_insert_with(|| agent.clone());
-                }
+        let mut agents = self.node().tenants.agents();
+        for id in self.resolved_tenants().await? {
+            for agent in self.node().tenants.get(&id).await?.iter().flat_map(|it| it.agents()) {
+                agents.entry(agent.name.clone()).or_insert_with(|| agent.clone());
             }
         }
         Ok(agents)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::{
     Json,
-    extract::{FromRequest, Request},
-    http::{StatusCode, header::CONTENT_TYPE},
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{StatusCode, header::CONTENT_TYPE, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -41,6 +41,28 @@ pub(super) async fn refuse_parameters(request: Request, next: Next) -> Result<Re
     match request.uri().query() {
         None | Some("") => Ok(next.run(request).await),
         Some(_) => Err(Error::InvalidRequest("a command takes no query parameters".into()).into()),
+    }
+}
+
+/// The query parameters of a list. An HTML form also sends the fields that were left blank, so empty
+/// values are dropped.
+pub(super) struct Parameters<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Parameters<T> {
+    type Rejection = AdminError;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self> {
+        let query = head.uri.query().unwrap_or_default();
+        let given = url::form_urlencoded::parse(query.as_bytes()).filter(|(_, it)| !it.is_empty());
+        Ok(Self(json::convert(given.collect::<serde_json::Value>())?))
+    }
+}
+
+/// The size of a page of tenants, or of the audit log.
+pub(super) fn page_size(requested: Option<i32>) -> Result<usize> {
+    match requested.unwrap_or(50) {
+        size @ 1..=200 => Ok(size as usize),
+        _ => Err(Error::invalid("pageSize", "must be from 1 to 200").into()),
     }
 }
 

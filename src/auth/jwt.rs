@@ -295,6 +295,11 @@ impl Authenticator for Jwt {
         }
     }
 
+    fn may_know(&self, caller: &str) -> bool {
+        let issuer = caller.strip_prefix("jwt:").and_then(|rest| rest.split_once('#'));
+        issuer.is_some_and(|(issuer, _)| issuer == self.issuer)
+    }
+
     fn schemes(&self) -> Vec<(String, SecurityScheme)> {
         let oidc = self.open_id_connect().map(|scheme| ("oidc".into(), scheme));
         [("jwt".into(), bearer_scheme(Some("JWT")))].into_iter().chain(oidc).collect()

@@ -3,15 +3,78 @@
 use std::io;
 
 use comfy_table::{Table, presets};
-use reqwest::{RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     failure::{Failure, Result},
     screen::Screen,
+    target::Target,
     text,
 };
+
+/// The flags of a command that calls the admin API.
+#[derive(clap::Args)]
+pub(super) struct Connection {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    pub target: Target,
+}
+
+impl Connection {
+    pub(super) fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        // A URL drops such a segment, and the rest would be another route, which might erase tasks.
+        if path.iter().any(|segment| matches!(*segment, "." | "..")) {
+            return Err(Failure::input("`.` and `..` are not ids"));
+        }
+        self.target.admin_request(method, path)
+    }
+
+    pub(super) async fn call(&self, method: Method, path: &[&str], body: &Value) -> Result<Value> {
+        call(self.request(method, path)?, body).await
+    }
+
+    pub(super) async fn get(&self, path: &[&str]) -> Result<Value> {
+        self.call(Method::GET, path, &json!({})).await
+    }
+
+    /// The first `limit` items of a paged list, which each page has in `field`.
+    pub(super) async fn list(
+        &self,
+        route: &str,
+        field: &str,
+        query: &[(&str, &str)],
+        limit: usize,
+    ) -> Result<Value> {
+        let (mut items, mut next) = (Vec::new(), Some(String::new()));
+        while let Some(token) = next.filter(|_| items.len() < limit) {
+            let request = self.request(Method::GET, &[route])?.query(query);
+            let page = call(request.query(&[("pageToken", token)]), &json!({})).await?;
+            items.extend(page[field].as_array().into_iter().flatten().cloned());
+            next = page["nextPageToken"].as_str().map(String::from);
+        }
+        items.truncate(limit);
+        Ok(items.into())
+    }
+
+    /// Prints `text`, or with `--json` the reply.
+    pub(super) fn print(&self, reply: &Value, text: &str, screen: &mut Screen) -> Result {
+        Ok(if self.json { screen.json(reply) } else { screen.lines(text) }?)
+    }
+
+    pub(super) fn print_list(
+        &self,
+        list: &Value,
+        columns: &[(&str, &str)],
+        screen: &mut Screen,
+    ) -> Result {
+        Ok(if self.json { screen.json(list) } else { print_table(list, columns, screen) }?)
+    }
+}
 
 pub(super) async fn call(request: RequestBuilder, body: &Value) -> Result<Value> {
     call_for(request, body).await

@@ -9,6 +9,7 @@ mod backup;
 mod card;
 mod check;
 mod compose;
+mod control;
 mod database;
 #[cfg(unix)]
 mod dev;
@@ -24,6 +25,7 @@ mod send;
 mod settings;
 mod target;
 mod tasks;
+mod tenants;
 #[cfg(feature = "sqlite")]
 mod test_server;
 mod text;
@@ -59,7 +61,7 @@ enum Command {
     /// Prints config entries for the MCP servers in an editor's mcp.json
     #[cfg(feature = "mcp")]
     Import(import::Import),
-    /// Runs a server until SIGTERM or Ctrl-C
+    /// Runs a server until SIGTERM or Ctrl-C; SIGHUP reloads its configuration
     Serve {
         #[command(flatten)]
         settings: Settings,
@@ -74,6 +76,16 @@ enum Command {
     Schedules(schedules::Schedules),
     /// Counts the tasks of former versions, and moves them on; needs the admin key
     Versions(versions::Versions),
+    /// Lists, creates, changes and removes tenants; needs the admin key
+    Tenants(tenants::Tenants),
+    /// Lists, creates and revokes a tenant's keys; needs the admin key
+    Keys(tenants::Keys),
+    /// Makes one node read its configuration file again; needs the admin key
+    Reload(admin::Connection),
+    /// Encrypts the stored secrets again with the first secret key; needs the admin key
+    Reseal(admin::Connection),
+    /// Lists what operators have done, newest first; needs the admin key
+    Audit(control::Audit),
     /// Shows an agent's card
     Card(card::Card),
     /// Checks the configuration as `serve` would, without opening the database or a port
@@ -125,6 +137,11 @@ impl Command {
             Self::Card(mut card) => card.run(screen).await.map_err(|it| card.target.advise(it)),
             Self::Schedules(schedules) => schedules.run(screen).await,
             Self::Versions(versions) => versions.run(screen).await,
+            Self::Tenants(tenants) => tenants.run(screen).await,
+            Self::Keys(keys) => keys.run(screen).await,
+            Self::Reload(server) => control::reload(&server, screen).await,
+            Self::Reseal(server) => control::reseal(&server, screen).await,
+            Self::Audit(audit) => audit.run(screen).await,
             Self::Check(settings) => check::run(settings, screen),
             Self::Migrate(database) => database.migrate(screen).await,
             #[cfg(feature = "sqlite")]

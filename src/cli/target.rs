@@ -24,7 +24,7 @@ pub(super) struct Target {
 
     /// The tenant to call
     #[arg(long, global = true)]
-    tenant: Option<String>,
+    pub tenant: Option<String>,
 
     /// A bearer token [default: TASKHOLD_TOKEN, for TASKHOLD_URL only]
     #[arg(long, global = true)]

@@ -9,7 +9,12 @@ use taskhold_agents::{Demo, LocalAgent, Remote, Toolset};
 use taskhold_core::agent::{Conversation, Hosted};
 use taskhold_protocol::model::AgentCard;
 
-use super::{Error, Source, card, http, llm, remote, values::Chain};
+use super::{
+    Error, Source, card, http,
+    kept::{Fingerprint, Kept},
+    llm, remote,
+    values::Chain,
+};
 
 /// The key of the demo agent, which exists without an entry in the file.
 pub(super) const DEMO: &str = "demo";
@@ -49,16 +54,23 @@ impl Agents {
     pub(super) fn read<'a>(
         source: &Source,
         keys: impl Iterator<Item = &'a String>,
+        kept: &mut Kept,
     ) -> Result<Self, Error> {
         let mut agents = BTreeMap::from([(DEMO.into(), Hosted::from(Demo))]);
         let entries: Vec<_> =
             keys.map(|key| AgentTable::new(source, key)).collect::<Result<_, _>>()?;
         let mut toolsets = Toolsets::new();
         for entry in &entries {
-            toolsets.insert(entry.key, entry.toolset()?);
+            let toolset = entry.toolset()?;
+            toolsets.insert(entry.key, kept.toolsets.keep(entry.fingerprint()?, toolset));
         }
         for entry in &entries {
-            agents.extend(entry.read(&toolsets)?.map(|agent| (entry.key.into(), agent)));
+            let Some(mut agent) = entry.read(&toolsets)? else { continue };
+            // An LLM agent is always built again, because its tools may have changed.
+            if !matches!(entry.kind, Kind::Llm) {
+                agent = kept.agents.keep(entry.fingerprint()?, agent);
+            }
+            agents.insert(entry.key.into(), agent);
         }
         Ok(Self(agents))
     }
@@ -95,6 +107,10 @@ impl<'a> AgentTable<'a> {
 
         let Head { kind } = source.read(&["agents", key])?;
         Ok(Self { source, key, kind })
+    }
+
+    fn fingerprint(&self) -> Result<Fingerprint, Error> {
+        self.source.fingerprint(self.key, &["agents", self.key])
     }
 
     /// Builds the entry's agent. Returns `None` for an entry that only provides tools.

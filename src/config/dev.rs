@@ -11,6 +11,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
+#[derive(Clone)]
 pub(crate) struct DevWorker {
     /// The agent's key, unless the file gives the default tenant an agent of the kind `http`.
     pub name: String,

@@ -8,6 +8,7 @@ mod card;
 mod dev;
 mod http;
 mod jwt;
+mod kept;
 mod llm;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -19,7 +20,7 @@ mod source;
 mod tenants;
 mod values;
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc};
 
 pub(crate) use dev::DevWorker;
 use serde::{Deserialize, de::IgnoredAny};
@@ -28,16 +29,20 @@ use taskhold_core::{Tenant, push::SecretKey};
 
 use self::{
     agents::Agents,
+    kept::Kept,
     source::Source,
     values::{Chain, Many, Written},
 };
-use crate::{Builder, Server, server::SettingProblem};
+use crate::{
+    Builder, Server,
+    server::{ConfigFile, SettingProblem},
+};
 
 /// The file that is read if it is there and no other is named.
 const DEFAULT_FILE: &str = "taskhold.toml";
 
 /// The settings from flags and environment variables. Each overrides the file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Overrides {
     pub file: Option<PathBuf>,
     pub listen: Option<SocketAddr>,
@@ -76,8 +81,39 @@ struct File {
     agents: BTreeMap<String, IgnoredAny>,
 }
 
+/// What a running server keeps of its file.
+struct Loaded {
+    overrides: Overrides,
+    agents: Agents,
+    kept: Kept,
+    /// Whether the file had no tenants, so that the demo agent is served.
+    is_demo: bool,
+}
+
+impl ConfigFile for Loaded {
+    fn read_again(&self) -> Result<Builder, String> {
+        if self.overrides.dev_worker.is_some() {
+            return Err("`taskhold dev` reads its file only when it starts; restart it".into());
+        }
+        // A file that is being written may be empty. That must not turn a server into an open demo.
+        read(&self.overrides, self.kept.for_reload(), self.is_demo).map_err(|error| error.0)
+    }
+
+    fn tenant(&self, id: &str, settings: serde_json::Value) -> Result<Tenant, SettingProblem> {
+        let section: tenants::Section =
+            serde_path_to_error::deserialize(settings).map_err(|it| {
+                source::problem_at(&["tenants", id], it.path(), &it.inner().to_string(), &[])
+            })?;
+        section.build_stored(id, &self.agents)
+    }
+}
+
 /// Loads the configuration, and runs every check that needs no port and no database.
 pub(crate) fn load(overrides: &Overrides) -> Result<Builder, Error> {
+    read(overrides, Kept::default(), true)
+}
+
+fn read(overrides: &Overrides, mut kept: Kept, may_be_demo: bool) -> Result<Builder, Error> {
     let default_file = || Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists());
     let path = overrides.file.clone().or_else(default_file);
     let text = path.as_deref().map(source::text_of).transpose()?.unwrap_or_default();
@@ -88,7 +124,7 @@ pub(crate) fn load(overrides: &Overrides) -> Result<Builder, Error> {
     })?;
     let locate = |invalid| overrides.error_for(&invalid).unwrap_or_else(|| source.locate(invalid));
     let File { server, push, jwt, mut tenants, schedules, agents } = source.read(&[])?;
-    let agents = Agents::read(&source, agents.keys())?;
+    let agents = Agents::read(&source, agents.keys(), &mut kept)?;
 
     let mut builder = (server.apply(Server::builder(), &source).map_err(locate)?)
         .maybe(overrides.listen, Builder::listen)
@@ -96,7 +132,8 @@ pub(crate) fn load(overrides: &Overrides) -> Result<Builder, Error> {
         .maybe(overrides.public_url.as_ref(), Builder::public_url)
         .maybe(overrides.secret_key.as_deref().map(secret_key).transpose()?, Builder::secret_key)
         .push_policy(push.build().map_err(locate)?);
-    if tenants.is_empty() && agents.are_all_built_in() {
+    let is_demo = may_be_demo && tenants.is_empty() && agents.are_all_built_in();
+    if is_demo {
         tenants.insert(Tenant::DEFAULT.into(), tenants::Section::demo());
     }
     if tenants.is_empty() {
@@ -112,8 +149,15 @@ pub(crate) fn load(overrides: &Overrides) -> Result<Builder, Error> {
     for (name, section) in schedules {
         builder = builder.schedule(&name, section.build(&name).map_err(locate)?);
     }
-    builder = builder.each(jwt.into_iter().map(jwt::Section::build), Builder::jwt);
+    for (index, section) in jwt.into_iter().enumerate() {
+        let settings = source.fingerprint("jwt", &["jwt", &index.to_string()])?;
+        builder = builder.jwt(kept.issuers.keep(settings, section.build()));
+    }
     builder.check().map_err(locate)?;
+
+    kept.drop_unused();
+    let overrides = Overrides { file: path.clone(), ..overrides.clone() };
+    builder.file = Some(Arc::new(Loaded { overrides, agents, kept, is_demo }));
     Ok(builder)
 }
 

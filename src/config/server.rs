@@ -18,7 +18,7 @@ pub(super) struct Section {
     database: Option<String>,
     public_url: Option<String>,
     admin_key: Option<String>,
-    secret_key: Option<Parsed<SecretKey>>,
+    secret_key: Option<Many<Parsed<SecretKey>>>,
     allowed_hosts: Many<String>,
     cors_origins: Many<String>,
     tls: Option<TlsFiles>,
@@ -52,12 +52,16 @@ impl Section {
         source: &Source,
     ) -> Result<Builder, SettingProblem> {
         let card_key = self.sign_cards.map(|key| key.load(source)).transpose()?;
+        let secret_key = self.secret_key.map(|keys| {
+            let empty = || SettingProblem::new(&["server", "secret_key"], "lists no key; add one");
+            keys.into_iter().map(Parsed::get).reduce(SecretKey::or).ok_or_else(empty)
+        });
         Ok(builder
             .maybe(self.listen.map(Parsed::get), Builder::listen)
             .maybe(self.database, Builder::database)
             .maybe(self.public_url, Builder::public_url)
             .maybe(self.admin_key, Builder::admin_key)
-            .maybe(self.secret_key.map(Parsed::get), Builder::secret_key)
+            .maybe(secret_key.transpose()?, Builder::secret_key)
             .each(self.allowed_hosts, Builder::allowed_host)
             .each(self.cors_origins, Builder::cors_origin)
             .maybe(self.tls.map(|files| files.load(source)).transpose()?, Builder::tls)

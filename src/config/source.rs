@@ -10,12 +10,14 @@ use std::{
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_path_to_error::Segment;
+use sha2::{Digest, Sha256};
 use taskhold_agents::variables;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
+use super::kept::Fingerprint;
 use crate::server::SettingProblem;
 
 /// What is wrong with the configuration, where, and how to fix it.
@@ -54,14 +56,18 @@ impl<'a> Source<'a> {
     ) -> Result<Self, Error> {
         let (mut table, errors) = DeTable::parse_recoverable(text);
         edit(table.get_mut());
-        let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
+        let mut root = Spanned::new(0..0, DeValue::Table(table.into_inner()));
+        let folder = path.and_then(Path::parent).unwrap_or(Path::new(""));
+        let resolve = |text: &str| Ok(variables::resolve_files(text, folder));
+        rewrite_strings(&mut root, &mut Vec::new(), &resolve).expect("it never fails");
         let mut source = Self { path, text, written: root.clone(), root };
         let offset = |error: &toml::de::Error| error.span().map(|span| span.start);
         if let Some(first) = errors.iter().min_by_key(|error| offset(error)) {
             let message = format!("this is not valid TOML: {}", first.message());
             return Err(source.error(offset(first), &message));
         }
-        expand_all(&mut source.root, &mut Vec::new()).map_err(|invalid| source.locate(invalid))?;
+        rewrite_strings(&mut source.root, &mut Vec::new(), &variables::expand)
+            .map_err(|invalid| source.locate(invalid))?;
         Ok(source)
     }
 
@@ -84,15 +90,14 @@ impl<'a> Source<'a> {
                 mem::take(table).into_iter().filter(|(key, _)| includes(key.get_ref())).collect();
         }
         serde_path_to_error::deserialize(node.into_deserializer()).map_err(|error| {
-            let mut invalid =
-                SettingProblem::new(setting, reword(error.inner().message(), also_known));
-            invalid.setting.extend(error.path().iter().filter_map(|segment| match segment {
-                Segment::Map { key } => Some(key.clone()),
-                Segment::Seq { index } => Some(index.to_string()),
-                _ => None,
-            }));
-            self.locate(invalid)
+            self.locate(problem_at(setting, error.path(), error.inner().message(), also_known))
         })
+    }
+
+    /// Identifies the value at the path `setting`, with its variables filled in, under `name`.
+    pub(super) fn fingerprint(&self, name: &str, setting: &[&str]) -> Result<Fingerprint, Error> {
+        let value: toml::Value = self.read(setting)?;
+        Ok(Sha256::digest(format!("{name:?} {value:?}")).into())
     }
 
     /// The string at the path `setting`, with its variables unexpanded.
@@ -147,7 +152,27 @@ fn line_after(text: &[u8]) -> usize {
     text.split(|byte| *byte == b'\n').count()
 }
 
-fn expand_all(node: &mut Node, setting: &mut Vec<String>) -> Result<(), SettingProblem> {
+/// The problem that serde reported, at `path` within `setting`.
+pub(super) fn problem_at(
+    setting: &[&str],
+    path: &serde_path_to_error::Path,
+    message: &str,
+    also_known: &[&str],
+) -> SettingProblem {
+    let mut invalid = SettingProblem::new(setting, reword(message, also_known));
+    invalid.setting.extend(path.iter().filter_map(|segment| match segment {
+        Segment::Map { key } => Some(key.clone()),
+        Segment::Seq { index } => Some(index.to_string()),
+        _ => None,
+    }));
+    invalid
+}
+
+fn rewrite_strings(
+    node: &mut Node,
+    setting: &mut Vec<String>,
+    rewrite: &impl Fn(&str) -> Result<String, String>,
+) -> Result<(), SettingProblem> {
     let children: Vec<_> = match node.get_mut() {
         DeValue::Table(table) => table.iter_mut().map(|(key, it)| (key.to_string(), it)).collect(),
         DeValue::Array(items) => {
@@ -155,14 +180,14 @@ fn expand_all(node: &mut Node, setting: &mut Vec<String>) -> Result<(), SettingP
         }
         DeValue::String(text) => {
             let invalid = |problem| SettingProblem { setting: setting.clone(), problem };
-            *text = variables::expand(text).map_err(invalid)?.into();
+            *text = rewrite(text).map_err(invalid)?.into();
             return Ok(());
         }
         _ => return Ok(()),
     };
     for (key, child) in children {
         setting.push(key);
-        expand_all(child, setting)?;
+        rewrite_strings(child, setting, rewrite)?;
         setting.pop();
     }
     Ok(())

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
-use taskhold_core::{ApiKey, Limits, Tenant, push::SigningSecret};
+use taskhold_agents::Demo;
+use taskhold_core::{ApiKey, Limits, Tenant, agent::Hosted, push::SigningSecret};
 use taskhold_protocol::model::AgentCard;
 
 use super::{
@@ -52,14 +53,32 @@ impl Section {
     }
 
     pub(super) fn build(self, id: &str, agents: &Agents) -> Result<Tenant, SettingProblem> {
-        let agent = agents.get(&self.agent).ok_or_else(|| {
-            let known: Vec<_> = agents.all().map(|agent| &*agent.name).collect();
-            let problem = format!(
-                "names no agent; add one under `[agents]`, or choose from: {}",
-                known.join(", ")
-            );
-            SettingProblem::new(&["tenants", id, "agent"], problem)
-        })?;
+        let unknown = || SettingProblem::no_such_agent(id, agents.all().map(|agent| &*agent.name));
+        let agent = agents.get(&self.agent).ok_or_else(unknown)?;
+        self.build_with(id, agent, agents)
+    }
+
+    /// Builds a tenant of the database. Its agent may have left the file since it was stored.
+    pub(super) fn build_stored(self, id: &str, agents: &Agents) -> Result<Tenant, SettingProblem> {
+        let agent = agents.get(&self.agent).cloned();
+        let is_agent_missing = agent.is_none();
+        let agent = agent.unwrap_or_else(|| {
+            let mut stand_in = Hosted::from(Demo);
+            stand_in.name = self.agent.as_str().into();
+            stand_in.card = AgentCard::new(&self.agent, "This agent is unavailable.").into();
+            stand_in
+        });
+        let mut tenant = self.build_with(id, &agent, agents)?;
+        (tenant.is_stored, tenant.is_agent_missing) = (true, is_agent_missing);
+        Ok(tenant)
+    }
+
+    fn build_with(
+        self,
+        id: &str,
+        agent: &Hosted,
+        agents: &Agents,
+    ) -> Result<Tenant, SettingProblem> {
         let mut tenant = Tenant::new(id, agent.clone());
         // A task finishes on the agent that began it, even if its tenant has another agent by then.
         // And it may call any of them.

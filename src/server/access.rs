@@ -8,7 +8,7 @@ use taskhold_core::{
 };
 use url::Url;
 
-use super::{Builder, Tls};
+use super::{Builder, Tls, records::Records};
 use crate::{admin::Operators, auth::Jwt};
 
 #[derive(Default)]
@@ -25,12 +25,26 @@ pub(super) struct Access {
     pub tls: Option<Tls>,
 }
 
-/// What a running server needs of its [`Access`].
-pub(super) struct Guards {
-    pub tenants: Arc<Directory>,
-    pub callers: Guard,
-    /// Who counts as an operator, or `None` if nobody does.
-    pub operators: Option<Operators>,
+/// Whether a server's tenants have API keys, which decides how its guards are made.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum KeyUse {
+    None,
+    /// No tenant has one now, but one in the database may have had. A request with a revoked key
+    /// must be refused, and not be served by an open default tenant.
+    Former,
+    Present,
+}
+
+impl KeyUse {
+    pub(super) fn of(tenants: &Directory, records: &Records) -> Self {
+        if tenants.has_keys() || tenants.has_resolver() {
+            Self::Present
+        } else if records.revision > 0 {
+            Self::Former
+        } else {
+            Self::None
+        }
+    }
 }
 
 impl Builder {
@@ -112,34 +126,29 @@ impl Builder {
         self.access.jwts.iter().filter(|jwt| jwt.guards(tenant)).map(|jwt| jwt.issuer.as_str())
     }
 
-    /// Builds the guards. The settings must have been checked first, because this marks every
-    /// tenant that has no authentication as open.
-    pub(super) fn guards(&self, public_url: &Url) -> Guards {
-        let Access { resolver, authenticators, admin_key, hosts, origins, .. } = &self.access;
-        let mut tenants: Vec<_> = self.tenants.values().cloned().collect();
-        for tenant in &mut tenants {
-            tenant.declared_open = !self.authenticates(tenant);
-            if !self.is_shared() {
-                tenant.limits.running.get_or_insert(self.node.max_running);
-            }
-        }
-
-        let has_keys = resolver.is_some() || tenants.iter().any(|tenant| !tenant.keys.is_empty());
-        let tenants = Arc::new(Directory::new(tenants, resolver.clone()));
+    pub(super) fn guard(&self, public_url: &Url, tenants: &Arc<Directory>, keys: KeyUse) -> Guard {
+        let Access { authenticators, hosts, origins, .. } = &self.access;
         let mut authenticators = authenticators.clone();
-        if has_keys {
+        if keys != KeyUse::None {
             authenticators.insert(0, Arc::new(ApiKeys(tenants.clone())));
         }
+        let site = OriginPolicy::new(public_url, hosts, origins, self.exposure().is_some());
+        Guard::new(tenants.clone(), authenticators, site)
+    }
 
-        let is_exposed = self.exposure().is_some();
-        let operators = match admin_key {
+    /// Who counts as an operator, or `None` if nobody does.
+    pub(super) fn operators(&self, public_url: &Url, keys: KeyUse) -> Option<Operators> {
+        match &self.access.admin_key {
             Some(key) => Some(Operators::WithKey(key.clone())),
-            None if is_exposed || !authenticators.is_empty() => None,
+            None if self.lacks_admin_key(keys) => None,
             None => Some(Operators::Local(OriginPolicy::new(public_url, &[], &[], false))),
-        };
-        let site = OriginPolicy::new(public_url, hosts, origins, is_exposed);
-        let callers = Guard::new(tenants.clone(), authenticators, site);
-        Guards { tenants, callers, operators }
+        }
+    }
+
+    /// Whether the admin API is closed for want of a key.
+    pub(super) fn lacks_admin_key(&self, keys: KeyUse) -> bool {
+        let authenticates = keys == KeyUse::Present || !self.access.authenticators.is_empty();
+        self.access.admin_key.is_none() && (authenticates || self.exposure().is_some())
     }
 
     /// Whether the server has, or may come to have, more than one tenant.

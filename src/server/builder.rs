@@ -10,7 +10,7 @@ use std::{
 
 use axum::Router;
 use taskhold_core::{
-    Tenant,
+    Directory, Tenant,
     agent::Hosted,
     background::Loops,
     push::{Policy, PushService, SecretKey},
@@ -25,13 +25,19 @@ use taskhold_protocol::model::{TenantId, limits};
 
 use super::{
     Runtime, Server, StartError,
-    access::{Access, Guards},
+    access::{Access, KeyUse},
     check::check_store,
-    layers,
+    front::Lasting,
     listen::Listener,
+    live::{Live, State},
+    records::Records,
+    reload::{ConfigFile, hangups},
     stop_signal, telemetry,
 };
-use crate::{admin::Admin, store, transport::Transport};
+use crate::{
+    admin::{self, Admin},
+    store,
+};
 
 /// Describes a [`Server`].
 #[must_use]
@@ -42,14 +48,15 @@ pub struct Builder {
     pub(super) database: Database,
     pub(super) listen: SocketAddr,
     pub(super) public_url: Option<String>,
-    pub(super) signer: Option<Result<Signer, String>>,
+    pub(super) signer: Option<Result<Arc<Signer>, String>>,
     pub(super) node: Settings,
-    push: Policy,
-    secret_key: Option<SecretKey>,
+    pub(super) push: Policy,
+    pub(super) secret_key: Option<SecretKey>,
     pub(super) max_request_bytes: usize,
-    older_dialects: bool,
-    advertise_grpc: bool,
+    pub(super) older_dialects: bool,
+    pub(super) advertise_grpc: bool,
     pub(super) drain_timeout: Duration,
+    pub(crate) file: Option<Arc<dyn ConfigFile>>,
 }
 
 pub(super) enum Database {
@@ -58,11 +65,15 @@ pub(super) enum Database {
 }
 
 impl Database {
-    async fn open(self) -> store::Result<Arc<dyn Store>> {
+    async fn open(&self) -> store::Result<Arc<dyn Store>> {
         match self {
-            Self::Url(url) => store::open(&url).await,
-            Self::Open(store) => Ok(store),
+            Self::Url(url) => store::open(url).await,
+            Self::Open(store) => Ok(store.clone()),
         }
+    }
+
+    pub(super) fn url(&self) -> Option<&str> {
+        if let Self::Url(url) = self { Some(url) } else { None }
     }
 }
 
@@ -83,6 +94,7 @@ impl Default for Builder {
             older_dialects: true,
             advertise_grpc: false,
             drain_timeout: Duration::from_secs(10),
+            file: None,
         }
     }
 }
@@ -112,7 +124,7 @@ impl Builder {
 
     #[cfg(feature = "cli")]
     pub(crate) fn database_url(self) -> Option<String> {
-        if let Database::Url(url) = self.database { Some(url) } else { None }
+        self.database.url().map(String::from)
     }
 
     /// Keeps tasks in a store that is already open. The server closes it when it stops.
@@ -135,7 +147,7 @@ impl Builder {
     /// Signs cards with this private key: P-256, P-384, Ed25519 or RSA, in PKCS #8 PEM. Clients
     /// find the public key by `key_id`.
     pub fn sign_cards(self, pem: impl AsRef<[u8]>, key_id: &str) -> Self {
-        Self { signer: Some(Signer::new(pem.as_ref(), key_id)), ..self }
+        Self { signer: Some(Signer::new(pem.as_ref(), key_id).map(Arc::new)), ..self }
     }
 
     /// The most tasks that run at once over all tenants; 10,000 by default. Others queue on disk.
@@ -188,9 +200,18 @@ impl Builder {
         let signal = stop_signal().map_err(StartError::Signals)?;
         let default = self.tenants.get(Tenant::DEFAULT);
         let needs_key = default.is_none_or(|tenant| self.authenticates(tenant));
-        let server = self.start().await?;
-        print_greeting(&server.url(), needs_key);
-        signal.await;
+        let hangups = hangups(self.file.is_some()).map_err(StartError::Signals)?;
+        let serves_operators = self.access.operator_routes != Some(false);
+        let (server, live) = self.start_live().await?;
+        let lacks_admin_key = {
+            let state = live.state.lock().await;
+            serves_operators && state.builder.lacks_admin_key(state.keys)
+        };
+        print_greeting(&server.url(), needs_key, lacks_admin_key);
+        tokio::select! {
+            () = signal => {}
+            () = live.reload_on(hangups) => {}
+        }
         tracing::info!("stopping");
         server.stop().await;
         Ok(())
@@ -198,11 +219,14 @@ impl Builder {
 
     /// Serves in the background.
     pub async fn start(self) -> Result<Server, StartError> {
+        Ok(self.start_live().await?.0)
+    }
+
+    async fn start_live(self) -> Result<(Server, Arc<Live>), StartError> {
         self.check()?;
-        let listener = Listener::bind(self.listen, self.access.tls.clone()).await?;
-        let url = self.public_url.clone().unwrap_or_else(|| listener.url());
-        let (router, runtime) = self.assemble(url, true).await?;
-        Ok(Server::spawn(listener, runtime, router))
+        let listener = Listener::bind(self.listen, self.access.tls.is_some()).await?;
+        let (live, runtime) = self.assemble(listener.url(), true).await?;
+        Ok((Server::spawn(listener, runtime, live.front.clone()), live))
     }
 
     /// Starts running tasks, and returns the routes for your own axum app to serve.
@@ -218,9 +242,9 @@ impl Builder {
         if self.access.operator_routes == Some(true) && self.access.admin_key.is_none() {
             return Err(StartError::Settings("mounted operator routes need `admin_key`".into()));
         }
-        let (router, runtime) = self.assemble(url, false).await?;
+        let (live, runtime) = self.assemble(url, false).await?;
         // Timers and recovery stop when the last `Runtime` is dropped, so the routes keep a clone.
-        Ok((router.layer(axum::Extension(runtime.clone())), runtime))
+        Ok((live.front.router().layer(axum::Extension(runtime.clone())), runtime))
     }
 
     /// Before a deploy: replays the database's unfinished tasks on this builder's agents, and says
@@ -240,39 +264,41 @@ impl Builder {
 
     async fn assemble(
         self,
-        url: String,
+        own_url: String,
         standalone: bool,
-    ) -> Result<(Router, Runtime), StartError> {
+    ) -> Result<(Arc<Live>, Runtime), StartError> {
         self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        let unusable = |_| StartError::Settings(format!("{url} is no URL; set `public_url`"));
-        let Guards { tenants, callers, operators } = self.guards(&url.parse().map_err(unusable)?);
-        let signer = self.signer.and_then(Result::ok);
+        let (public_url, url) = self.advertised_url(&own_url)?;
         let mut loops = Loops::default();
         let serves_operators = self.access.operator_routes.unwrap_or(standalone);
         let metrics = serves_operators.then(|| telemetry::install(&mut loops)).flatten();
         taskhold_core::declare_metrics();
         let store = self.database.open().await?;
         check_store(&*store, &self.tenants, !self.schedules.is_empty())?;
-        let key = SecretKey::for_store(self.secret_key, &*store).await?;
-        let first_ping = Ping::first(&*store).await;
-        let supervisor = Supervisor::start(store, tenants, self.node, &mut loops).await?;
-        let node = supervisor.node().clone();
-        let readiness = Readiness::new(node.clone(), loops.panics.clone(), first_ping);
-        let push = PushService::start(node, self.push, key, &mut loops);
-        let service = Service::new(supervisor.clone(), push.clone(), callers, url);
-        let lists_grpc = self.advertise_grpc && cfg!(feature = "grpc");
-        let service = Arc::new(service.signing_with(signer).with_grpc(lists_grpc));
-        let Self { max_request_bytes, older_dialects, .. } = self;
-        let known = self.tenants.into_keys().collect();
-        let scheduler = Scheduler::start(supervisor.clone(), self.schedules, &mut loops);
-        let admin = Admin::start(service.clone(), scheduler, known, max_request_bytes, &mut loops);
-        let transport = Transport { service, readiness, max_request_bytes, older_dialects };
+        let key = SecretKey::for_store(self.secret_key.clone(), &*store).await?;
+        let records = Records::read(&*store).await?;
+        self.check_records(&records, &key)?;
+        let listed = self.all_served(&records, &key);
+        let tenants = Arc::new(Directory::new(listed, self.access.resolver.clone()));
+        let keys = KeyUse::of(&tenants, &records);
 
-        let mut routes = layers::cors(transport.into_router(), &self.access.origins);
-        if let Some(operators) = operators.filter(|_| serves_operators) {
-            routes = routes.merge(admin.routes(operators, metrics));
-        }
-        Ok((layers::challenge(routes), Runtime::new(supervisor, push, loops, self.drain_timeout)))
+        let first_ping = Ping::first(&*store).await;
+        let supervisor =
+            Supervisor::start(store, tenants.clone(), self.node.clone(), &mut loops).await?;
+        let node = supervisor.node().clone();
+        let readiness = Readiness::new(node.clone(), loops.panics.clone(), first_ping).into();
+        let push = PushService::start(node, self.push.clone(), key.clone(), &mut loops);
+        let guard = self.guard(&url, &tenants, keys);
+        let service = Arc::new(Service::new(supervisor.clone(), push.clone(), guard, public_url));
+        let scheduler = Scheduler::start(supervisor.clone(), self.schedules.clone(), &mut loops);
+        let admin =
+            Admin::start(service.clone(), scheduler.clone(), self.max_request_bytes, &mut loops);
+
+        let lasting = Lasting { tenants, admin, readiness, metrics, serves_operators, own_url };
+        let drain_timeout = self.drain_timeout;
+        let state = State { builder: self, key, records, keys };
+        let live = Live::start(lasting, service, scheduler, state, &mut loops)?;
+        Ok((live, Runtime::new(supervisor, push, loops, drain_timeout)))
     }
 }
 
@@ -282,16 +308,17 @@ impl fmt::Debug for Builder {
     }
 }
 
-fn print_greeting(url: &str, needs_key: bool) {
+fn print_greeting(url: &str, needs_key: bool, lacks_admin_key: bool) {
     use std::io::Write;
 
     const BODY: &str =
         r#"{"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "Hello"}]}}"#;
     let key = if needs_key { " -H \"Authorization: Bearer $KEY\"" } else { "" };
+    let hint = if lacks_admin_key { format!("\n{}\n", admin::HOW_TO_OPEN) } else { String::new() };
     // Standard output may be closed, which is no reason to stop serving.
     _ = writeln!(
         std::io::stdout(),
         "taskhold is listening on {url}\n\nTry:\n  \
-         curl {url}/message:send -H 'Content-Type: application/json'{key} \\\n    -d '{BODY}'\n"
+         curl {url}/message:send -H 'Content-Type: application/json'{key} \\\n    -d '{BODY}'\n{hint}"
     );
 }

@@ -10,7 +10,7 @@ use std::{
 
 use axum::http::uri::Authority;
 use taskhold_core::{
-    ApiKey, Limits, Tenant,
+    ApiKey, Tenant,
     agent::{Conversation, Hosted},
     store::Store,
 };
@@ -35,6 +35,12 @@ impl SettingProblem {
             setting: setting.iter().map(|key| key.to_string()).collect(),
             problem: problem.into(),
         }
+    }
+
+    pub fn no_such_agent<'a>(tenant: &str, known: impl Iterator<Item = &'a str>) -> Self {
+        let known = Vec::from_iter(known).join(", ");
+        let problem = format!("names no agent; add one under `[agents]`, or choose from: {known}");
+        Self::new(&["tenants", tenant, "agent"], problem)
     }
 }
 
@@ -202,7 +208,7 @@ impl Builder {
         Ok(())
     }
 
-    fn check_tenant(&self, tenant: &Tenant) -> Result<(), SettingProblem> {
+    pub(super) fn check_tenant(&self, tenant: &Tenant) -> Result<(), SettingProblem> {
         let id = tenant.id.as_str();
         let here = ["tenants", id];
         require(fits_a_path(id), &here, SPELLING)?;
@@ -217,6 +223,7 @@ impl Builder {
         )?;
         if let Some(exposure) = self.exposure()
             && !tenant.declared_open
+            && !tenant.is_stored
             && !self.authenticates(tenant)
         {
             let variable = if id == Tenant::DEFAULT { " (or set TASKHOLD_API_KEY)" } else { "" };
@@ -232,7 +239,7 @@ impl Builder {
             require(span.is_none_or(|span| !span.is_zero()), &["tenants", id, name], problem)?;
         }
         tenant.agents().try_for_each(check_agent)?;
-        self.check_limits(id, &tenant.limits)
+        self.check_limits(tenant)
     }
 
     fn check_schedules(&self) -> Result<(), SettingProblem> {
@@ -260,7 +267,8 @@ impl Builder {
         Ok(())
     }
 
-    fn check_limits(&self, id: &str, limits: &Limits) -> Result<(), SettingProblem> {
+    fn check_limits(&self, tenant: &Tenant) -> Result<(), SettingProblem> {
+        let (id, limits) = (tenant.id.as_str(), &tenant.limits);
         let at = |name| ["tenants", id, "limits", name];
         let positive = "must be at least 1; leave it out for the default";
         require(limits.running != Some(0), &at("max_running"), positive)?;
@@ -269,8 +277,9 @@ impl Builder {
         let has_no_effect = limits.burst.is_some() && limits.rate.is_none();
         require(!has_no_effect, &at("burst"), "has no effect without `requests_per_second`")?;
 
+        let is_shared = self.is_shared() || tenant.is_stored;
         let one_tenant_can_take_all =
-            self.is_shared() && self.node.max_running == 1 && limits.running.is_none();
+            is_shared && self.node.max_running == 1 && limits.running.is_none();
         let problem = "must be at least 2 with several tenants, or one of them could take it all";
         require(!one_tenant_can_take_all, &["server", "max_running"], problem)
     }
@@ -294,7 +303,7 @@ impl Builder {
     }
 
     /// Every key, with the setting that holds it.
-    fn keys(&self) -> impl Iterator<Item = (Vec<&str>, &ApiKey)> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = (Vec<&str>, &ApiKey)> {
         let admin = self.access.admin_key.iter().map(|key| (vec!["server", "admin_key"], key));
         admin.chain(self.tenants.values().flat_map(|tenant| {
             let keys = tenant.keys.iter();

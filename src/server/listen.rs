@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, extract::ConnectInfo, http::Request};
+use axum::{extract::ConnectInfo, http::Request};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -26,7 +26,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
-use super::{Runtime, StartError, Tls};
+use super::{Runtime, StartError, Tls, front::Front};
 use crate::busy::retry_while_busy;
 
 /// How long a connection may go without a request. Most load balancers drop an idle connection
@@ -39,12 +39,12 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Listener {
     socket: TcpListener,
-    tls: Option<Tls>,
+    has_tls: bool,
     pub address: SocketAddr,
 }
 
 impl Listener {
-    pub(super) async fn bind(address: SocketAddr, tls: Option<Tls>) -> Result<Self, StartError> {
+    pub(super) async fn bind(address: SocketAddr, has_tls: bool) -> Result<Self, StartError> {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
@@ -53,16 +53,16 @@ impl Listener {
         };
         let failed = |error| StartError::Listen(address, error);
         let socket = retry_while_busy(io::ErrorKind::AddrInUse, listen).await.map_err(failed)?;
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls })
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, has_tls })
     }
 
     pub(super) fn url(&self) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+        format!("{}://{}", if self.has_tls { "https" } else { "http" }, self.address)
     }
 
     /// Serves until `stop` is canceled. It keeps accepting connections while the runtime drains, so
     /// that `/ready` can report the drain.
-    pub(super) async fn serve(self, router: Router, runtime: Runtime, stop: CancellationToken) {
+    pub(super) async fn serve(self, front: Front, runtime: Runtime, stop: CancellationToken) {
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
         http.http2()
@@ -82,9 +82,9 @@ impl Listener {
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
                     Ok((socket, peer)) => {
-                        let (http, router) = (http.clone(), router.clone());
-                        let connection = Connection { http, router, peer, closing: closing.child_token() };
-                        connections.spawn(connection.open(socket, self.tls.clone()));
+                        let (http, front, tls) = (http.clone(), front.clone(), front.tls());
+                        let connection = Connection { http, front, peer, closing: closing.child_token() };
+                        connections.spawn(connection.open(socket, tls));
                     }
                     Err(error) => {
                         // Most likely there are no file descriptors left; some will come free.
@@ -103,7 +103,7 @@ impl Listener {
 
 struct Connection {
     http: Arc<auto::Builder<TokioExecutor>>,
-    router: Router,
+    front: Front,
     peer: SocketAddr,
     closing: CancellationToken,
 }
@@ -126,12 +126,12 @@ impl Connection {
     }
 
     async fn serve_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, router, peer, closing } = self;
+        let Self { http, front, peer, closing } = self;
         let got_request = AtomicBool::new(false);
         let service = service_fn(|mut request: Request<Incoming>| {
             got_request.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(ConnectInfo(peer));
-            router.clone().oneshot(request)
+            front.router().oneshot(request)
         });
         // Closes a connection that never sends a request. hyper's own timeout starts only once it
         // knows which version of HTTP the client uses.

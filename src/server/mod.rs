@@ -3,9 +3,14 @@
 mod access;
 mod builder;
 mod check;
+mod control;
 mod error;
+mod front;
 mod layers;
 mod listen;
+mod live;
+mod records;
+mod reload;
 mod runtime;
 mod telemetry;
 mod tls;
@@ -13,9 +18,10 @@ mod tls;
 use std::net::SocketAddr;
 
 pub use builder::Builder;
-#[cfg(feature = "cli")]
 pub(crate) use check::SettingProblem;
 pub use error::StartError;
+#[cfg(feature = "cli")]
+pub(crate) use reload::ConfigFile;
 pub use runtime::Runtime;
 pub use tls::Tls;
 use tokio_util::{
@@ -75,10 +81,10 @@ impl Server {
         self.task.wait().await;
     }
 
-    fn spawn(listener: listen::Listener, runtime: Runtime, router: axum::Router) -> Self {
+    fn spawn(listener: listen::Listener, runtime: Runtime, front: front::Front) -> Self {
         let (address, url) = (listener.address, listener.url());
         let (stop, task) = (CancellationToken::new(), TaskTracker::new());
-        task.spawn(listener.serve(router, runtime.clone(), stop.clone()));
+        task.spawn(listener.serve(front, runtime.clone(), stop.clone()));
         task.close();
         Self { address, url, runtime, stop: stop.drop_guard(), task }
     }

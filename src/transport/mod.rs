@@ -52,7 +52,7 @@ pub(crate) const RESERVED_SEGMENTS: &[&str] = &[
 
 pub(crate) struct Transport {
     pub service: Arc<Service>,
-    pub readiness: Readiness,
+    pub readiness: Arc<Readiness>,
     pub max_request_bytes: usize,
     /// Whether the dialects that came before 1.0 are served.
     pub older_dialects: bool,

@@ -1,13 +1,33 @@
-//! `${NAME}` in a setting, which stands for an environment variable.
+//! `${NAME}` and `${file:PATH}` in a setting, which stand for an environment variable and for the
+//! text of a file.
 
-use std::env::{self, VarError};
+use std::{
+    env::{self, VarError},
+    fs,
+    path::Path,
+};
 
-/// Replaces each `${NAME}` with that variable, and each `$${` with `${`.
+const FILE: &str = "${file:";
+
+/// Replaces each `${NAME}` with that variable, each `${file:PATH}` with that file's text less the
+/// white space at its end, and each `$${` with `${`.
 ///
-/// An error's text is worded to follow the name of the setting. Apart from a variable's name, it
-/// quotes nothing from `text`, which may hold a secret.
+/// An error's text is worded to follow the name of the setting. Apart from the name of a variable
+/// or a file, it quotes nothing from `text`, which may hold a secret.
 pub fn expand(text: &str) -> Result<String, String> {
     expand_with(text, |name| env::var(name))
+}
+
+/// Makes the path in each `${file:PATH}` start from `folder`, unless it is absolute.
+pub fn resolve_files(text: &str, folder: &Path) -> String {
+    let mut pieces = text.split(FILE);
+    let mut resolved = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_escaped = resolved.ends_with('$');
+        let folder = if is_escaped { Path::new("") } else { folder };
+        resolved += &format!("{FILE}{}", folder.join(piece).display());
+    }
+    resolved
 }
 
 fn expand_with(
@@ -20,6 +40,13 @@ fn expand_with(
         if before.ends_with('$') {
             expanded.push('{');
             text = after;
+            continue;
+        }
+        if let Some((path, rest)) = after.strip_prefix("file:").and_then(|it| it.split_once('}')) {
+            let content = fs::read_to_string(path)
+                .map_err(|error| format!("reads the file {path}, which cannot be read: {error}"))?;
+            expanded += content.trim_end();
+            text = rest;
             continue;
         }
         let is_name = |name: &str| {

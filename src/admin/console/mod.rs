@@ -74,6 +74,16 @@ pub(super) fn routes() -> Router {
         .route("/console/{name}", get(asset))
 }
 
+pub(crate) const HOW_TO_OPEN: &str = "The console and the admin API are off, because this server has \
+    no admin key.\nMake one with `taskhold keygen`, set it as `admin_key` under `[server]`, and \
+    reload or restart.";
+
+/// The route that stands in for the console while there is no admin API.
+pub(crate) fn closed_console() -> Router {
+    let advice = get((StatusCode::NOT_FOUND, HOW_TO_OPEN));
+    Router::new().route("/console", advice.clone()).route("/console/", advice)
+}
+
 async fn asset(Path(name): Path<String>, headers: HeaderMap) -> Response {
     match ASSETS.iter().find(|file| file.name == name) {
         Some(file) => serve(file, &headers),

@@ -3,6 +3,7 @@
 //! [`SqlStore`] implements the store traits once. What the two databases must do differently is
 //! behind [`Backend`]: running a statement, the SQL in [`Statements`], and the batched writes.
 
+mod audit;
 mod backend;
 mod browsing;
 mod conversation;
@@ -18,6 +19,7 @@ pub(super) mod rows;
 mod schedule;
 mod statement;
 mod tasks;
+mod tenants;
 
 use async_trait::async_trait;
 
@@ -26,8 +28,8 @@ pub(super) use self::{
     statement::{Parameter, Statement},
 };
 use super::{
-    ClusterStore, ConversationStore, EraseStore, InboxStore, PushStore, Result, ScheduleStore,
-    Store,
+    AuditStore, ClusterStore, ConversationStore, EraseStore, InboxStore, PushStore, Result,
+    ScheduleStore, Store, TenantStore,
 };
 
 /// A [`Store`] in a SQL database. Use it through the alias for one database, such as `SqliteStore`.
@@ -53,6 +55,14 @@ impl<B: Backend> Store for SqlStore<B> {
     }
 
     fn scheduler(&self) -> Option<&dyn ScheduleStore> {
+        Some(self)
+    }
+
+    fn tenants(&self) -> Option<&dyn TenantStore> {
+        Some(self)
+    }
+
+    fn audit(&self) -> Option<&dyn AuditStore> {
         Some(self)
     }
 

@@ -86,6 +86,28 @@ impl<B: Backend> PushStore for SqlStore<B> {
         Ok(push_rows::configs(&self.0.fetch(Workload::Read, Statement::new(sql)).await?)?.pop())
     }
 
+    async fn all_configs(&self, after: Option<&ConfigRow>, limit: usize) -> Result<Vec<ConfigRow>> {
+        let sql = concat!(
+            "SELECT ",
+            config_columns!(),
+            " FROM push_configs WHERE (task_id, id) > ($1, $2) ORDER BY task_id, id LIMIT $3"
+        );
+        let (task, id) = after.map_or(("", ""), |after| (&after.task_id, &after.id));
+        let statement = Statement::new(sql).text(task).text(id).int(limit);
+        push_rows::configs(&self.0.fetch(Workload::AdminRead, statement).await?)
+    }
+
+    async fn reseal_config(&self, row: &ConfigRow, sealed: Vec<u8>) -> Result<()> {
+        let sql =
+            "UPDATE push_configs SET sealed = $4 WHERE task_id = $1 AND id = $2 AND sealed = $3";
+        let statement = Statement::new(sql)
+            .text(&row.task_id)
+            .text(&row.id)
+            .bind(Parameter::Bytes(&row.sealed))
+            .bind(Parameter::Bytes(&sealed));
+        self.0.execute(Workload::Write, statement).await.map(drop)
+    }
+
     async fn queues(
         &self,
         after: Option<&Destination>,

@@ -11,7 +11,7 @@ use taskhold_protocol::model::{
     AgentCard, Error, Owner, Scopes, SecurityRequirement, TenantId, limits,
 };
 
-use super::{Authenticator, Credentials, OriginPolicy};
+use super::{Authenticator, Credentials, Grant, OriginPolicy};
 use crate::tenant::{Tenant, Tenants};
 
 /// The name that all callers of an open tenant share.
@@ -101,6 +101,12 @@ impl Guard {
             (_, Ok(_)) => Err(unauthenticated("The credential is not valid for this tenant")),
             (_, Err(refusal)) => Err(refusal.clone()),
         }
+    }
+
+    /// Whether a caller who was let in would now be refused. A failed look-up revokes nothing.
+    pub(crate) async fn has_revoked(&self, grant: &Grant) -> bool {
+        let tenant = self.tenants.get(&grant.owner.tenant).await;
+        tenant.is_ok_and(|tenant| tenant.is_none_or(|it| !grant.holds(&it, &self.authenticators)))
     }
 
     /// The tenant whose public card a request asks for.

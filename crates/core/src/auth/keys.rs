@@ -46,6 +46,11 @@ impl Authenticator for ApiKeys {
         !tenant.keys.is_empty()
     }
 
+    /// A caller with a key is known by that key, and not by its name.
+    fn may_know(&self, _caller: &str) -> bool {
+        false
+    }
+
     fn schemes(&self) -> Vec<(String, SecurityScheme)> {
         let in_header = SecurityScheme::ApiKey { location: "header".into(), name: HEADER.into() };
         vec![("bearer".into(), bearer_scheme(None)), ("apiKey".into(), in_header)]

@@ -1,5 +1,6 @@
 //! Decides who is calling, and which tenant they may reach.
 
+mod grant;
 mod guard;
 mod keys;
 mod origin;
@@ -7,6 +8,7 @@ mod origin;
 use std::fmt;
 
 use async_trait::async_trait;
+pub(crate) use grant::Grant;
 #[doc(hidden)]
 pub use guard::{ANONYMOUS, CheckedHead, Guard};
 use http::{HeaderMap, header::AUTHORIZATION};
@@ -36,6 +38,13 @@ pub trait Authenticator: Send + Sync + 'static {
     /// Whether this authenticator applies to `tenant`. It cannot let a caller into a tenant that it
     /// does not apply to. By default it applies to all tenants.
     fn guards(&self, _tenant: &Tenant) -> bool {
+        true
+    }
+
+    /// Whether `caller` could be one of this authenticator's. Once no authenticator says so, the
+    /// caller's open streams end.
+    #[doc(hidden)]
+    fn may_know(&self, _caller: &str) -> bool {
         true
     }
 

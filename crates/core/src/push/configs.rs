@@ -57,7 +57,7 @@ impl PushService {
             return Err(Error::invalid("id", "cannot be part of a URL's path"));
         }
         let target = Target::of(&config)?;
-        if !self.policy.may_permit(&target.url) {
+        if !self.sender().policy.may_permit(&target.url) {
             let problem = "leads to a private or special address, which this server does not allow";
             return Err(Error::invalid("url", problem));
         }
@@ -102,7 +102,7 @@ impl PushService {
         let is_same_and_healthy = |row: &ConfigRow| {
             row.progress.failures == 0
                 && row.dialect == config.dialect
-                && self.key.open(row).as_ref() == Some(&config.secrets)
+                && self.key().open(row).as_ref() == Some(&config.secrets)
         };
         match stored.iter().find(|row| row.id == config.id) {
             Some(row) if is_same_and_healthy(row) => Ok(None),
@@ -121,7 +121,7 @@ impl PushService {
         wanted: impl Fn(&ConfigId) -> bool,
     ) -> Result<Vec<PushConfig>, Error> {
         let open = |row: ConfigRow| {
-            let Some(secrets) = self.key.open(&row) else {
+            let Some(secrets) = self.key().open(&row) else {
                 let (tenant, task) = (&task.owner.tenant, &task.id);
                 tracing::error!(%tenant, %task, "a push config was stored with another secret key");
                 return Err(Error::Internal);
@@ -147,7 +147,7 @@ impl PushService {
         CheckedConfig { id, host, dialect, secrets }: &CheckedConfig,
         cursor: u64,
     ) -> Arc<Registration> {
-        let sealed = self.key.seal(secrets, TraceContext::current(), tenant, task, id);
+        let sealed = self.key().seal(secrets, TraceContext::current(), tenant, task, id);
         Arc::new(Registration {
             id: id.clone(),
             host: host.clone(),

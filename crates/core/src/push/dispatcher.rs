@@ -28,7 +28,7 @@ struct Dispatcher {
 pub(super) async fn run(service: Arc<PushService>) {
     let Some(store) = service.node.store.push() else { return };
     let mut dispatcher = Dispatcher {
-        limiter: ConcurrencyLimiter::new(service.policy.per_host),
+        limiter: ConcurrencyLimiter::new(service.per_host),
         service: service.clone(),
         last_ticket: Ticket(0),
         next_sweep: Instant::now(),
@@ -53,7 +53,7 @@ pub(super) async fn run(service: Arc<PushService>) {
 impl Dispatcher {
     /// Starts jobs for the due configs of every queue. Returns when the next config is due.
     async fn poll(&mut self) -> Result<Option<Timestamp>> {
-        let PushService { node, policy, jobs, .. } = &*self.service.clone();
+        let PushService { node, per_host, jobs, .. } = &*self.service.clone();
         // Only this loop claims configs, so at this point every claim that is in use has its job in
         // `jobs`. Any other claim of this node can safely be voided.
         if self.next_sweep <= Instant::now() {
@@ -63,8 +63,7 @@ impl Dispatcher {
         let (mut after, mut next) = (None, None);
         loop {
             let now = Timestamp::now();
-            let page =
-                node.push_store()?.queues(after.as_ref(), QUEUES_AT_ONCE, policy.per_host, now);
+            let page = node.push_store()?.queues(after.as_ref(), QUEUES_AT_ONCE, *per_host, now);
             let queues = page.await?;
             next = queues.iter().filter_map(|queue| queue.next).chain(next).min();
             after = queues.get(QUEUES_AT_ONCE - 1).map(|last| last.destination.clone());

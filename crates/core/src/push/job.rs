@@ -95,7 +95,7 @@ impl DeliveryJob {
     async fn deliver(&mut self) -> Result<(), JobError> {
         let service = self.service.clone();
         let (config, trace) =
-            service.key.open_with_trace(&self.config).ok_or(JobError::WrongKey)?;
+            service.key().open_with_trace(&self.config).ok_or(JobError::WrongKey)?;
         let target = Target::of(&config).map_err(|_| JobError::Unusable)?;
         let tenant = service.node.tenants.get(&self.config.destination.tenant).await;
         let tenant = tenant.ok().flatten().ok_or(JobError::NoTenant)?;
@@ -117,7 +117,8 @@ impl DeliveryJob {
             }
             let (started, started_at) = (Instant::now(), Timestamp::now());
             let scope = self.scope(event.seq, trace.clone());
-            let post = service.sender.post(&target, delivery, &tenant.signing_secrets);
+            let sender = service.sender();
+            let post = sender.post(&target, delivery, &tenant.signing_secrets);
             let posted =
                 scope.around(post).await.inspect_err(|_| scope.record_outcome("failed", true));
             let took = started.elapsed();

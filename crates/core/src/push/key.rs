@@ -1,4 +1,4 @@
-//! Loads or generates the secret key, and encrypts stored push configs with it.
+//! Loads or generates the secret key, and encrypts stored secrets with it.
 
 use std::{
     env::{self, VarError},
@@ -7,12 +7,14 @@ use std::{
     io::{self, Write},
     path::Path,
     str::FromStr,
+    sync::Arc,
 };
 
 use aws_lc_rs::{
     aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey},
     hmac,
 };
+use hex::FromHex;
 use taskhold_protocol::{
     model::{PushConfig, TaskId, TenantId},
     trace::TraceContext,
@@ -23,11 +25,13 @@ use crate::store::{ConfigRow, Result, Store, StoreError};
 const VARIABLE: &str = "TASKHOLD_SECRET_KEY";
 const SALT_BYTES: usize = 24;
 
-/// The key that encrypts the URL, token and credentials of each stored push config.
+/// The key that encrypts the URL, token and credentials of each stored push config, and the signing
+/// secrets of the tenants in the database.
 ///
-/// It is written as 64 hex digits.
+/// It is written as 64 hex digits. While a key is being replaced, list several with commas between
+/// them: the first encrypts, and any of them decrypts.
 #[derive(Clone)]
-pub struct SecretKey([u8; 32]);
+pub struct SecretKey(Arc<[[u8; 32]]>);
 
 /// The text is not a [`SecretKey`].
 #[derive(Clone, Debug, thiserror::Error)]
@@ -38,12 +42,29 @@ pub struct InvalidSecretKey;
 impl SecretKey {
     /// A fresh random key.
     pub fn generate() -> Self {
-        Self(random())
+        Self([random()].into())
     }
 
     /// The key as 64 hex digits.
     pub fn to_hex(&self) -> String {
-        hex::encode(self.0)
+        self.0.iter().map(hex::encode).collect::<Vec<_>>().join(",")
+    }
+
+    /// A key that encrypts as this one does, and also decrypts what `other` encrypted.
+    pub fn or(self, other: Self) -> Self {
+        Self([self.0, other.0].concat().into())
+    }
+
+    /// Only the key that encrypts.
+    #[doc(hidden)]
+    pub fn first(&self) -> Self {
+        Self(self.0[..1].into())
+    }
+
+    /// Whether this decrypts all that `other` does.
+    #[doc(hidden)]
+    pub fn includes(&self, other: &Self) -> bool {
+        other.0.iter().all(|key| self.0.contains(key))
     }
 
     /// Chooses the key for `store`: `given`, or else the one in the environment, or else the one in
@@ -117,12 +138,8 @@ impl SecretKey {
         task: &TaskId,
         id: &str,
     ) -> Vec<u8> {
-        let salt = random();
-        let mut text = serde_json::to_vec(&(config, trace)).expect("a config is plain data");
-        let (key, nonce) = self.derive(&salt);
-        key.seal_in_place_append_tag(nonce, associated_data(tenant, task, id), &mut text)
-            .expect("a config is far smaller than the cipher's limit");
-        [&salt[..], &text].concat()
+        let text = serde_json::to_vec(&(config, trace)).expect("a config is plain data");
+        self.encrypt(text, &[tenant, task, id])
     }
 
     /// Decrypts a config. Returns `None` if it was encrypted with another key, or has been tampered
@@ -135,26 +152,55 @@ impl SecretKey {
         &self,
         row: &ConfigRow,
     ) -> Option<(PushConfig, Option<TraceContext>)> {
-        let (salt, text) = row.sealed.split_first_chunk()?;
-        let ((key, nonce), mut text) = (self.derive(salt), text.to_vec());
-        let aad = associated_data(&row.destination.tenant, &row.task_id, &row.id);
-        serde_json::from_slice(key.open_in_place(nonce, aad, &mut text).ok()?).ok()
+        serde_json::from_slice(&self.decrypt(&row.sealed, &place_of(row))?).ok()
     }
 
-    /// Derives a key for a single encryption from a random salt, which makes a fixed nonce safe.
-    /// Using the secret key directly with random nonces would limit how many configs it can safely
-    /// encrypt.
-    fn derive(&self, salt: &[u8; SALT_BYTES]) -> (LessSafeKey, Nonce) {
-        let bytes = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), salt);
-        let key = UnboundKey::new(&CHACHA20_POLY1305, bytes.as_ref()).expect("both have 32 bytes");
-        (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; 12]))
+    /// Encrypts `text`, so that it can be decrypted only with the same ids in `place`.
+    #[doc(hidden)]
+    pub fn encrypt(&self, mut text: Vec<u8>, place: &[&str]) -> Vec<u8> {
+        let salt = random();
+        let (key, nonce) = derive(&self.0[0], &salt);
+        key.seal_in_place_append_tag(nonce, associated_data(place), &mut text)
+            .expect("a secret is far smaller than the cipher's limit");
+        [&salt[..], &text].concat()
+    }
+
+    #[doc(hidden)]
+    pub fn decrypt(&self, sealed: &[u8], place: &[&str]) -> Option<Vec<u8>> {
+        let (salt, text) = sealed.split_first_chunk()?;
+        self.0.iter().find_map(|secret| {
+            let ((key, nonce), mut text) = (derive(secret, salt), text.to_vec());
+            let length = key.open_in_place(nonce, associated_data(place), &mut text).ok()?.len();
+            text.truncate(length);
+            Some(text)
+        })
+    }
+
+    /// Encrypts `sealed` again with the first key. Returns `None` if that key already encrypted it,
+    /// or if no key decrypts it.
+    #[doc(hidden)]
+    pub fn reseal(&self, sealed: &[u8], place: &[&str]) -> Option<Vec<u8>> {
+        let text = Self(self.0[1..].into()).decrypt(sealed, place)?;
+        Some(self.encrypt(text, place))
     }
 }
 
-/// The associated data that binds an encrypted config to its row. No id contains a NUL, so
-/// different rows always give different text.
-fn associated_data(tenant: &str, task: &str, id: &str) -> Aad<String> {
-    Aad::from([tenant, task, id].join("\0"))
+/// The ids that bind an encrypted config to its row.
+pub(super) fn place_of(row: &ConfigRow) -> [&str; 3] {
+    [&row.destination.tenant, &row.task_id, &row.id]
+}
+
+/// Derives a key for a single encryption from a random salt, which makes a fixed nonce safe. Using
+/// the secret key directly with random nonces would limit how many configs it can safely encrypt.
+fn derive(secret: &[u8; 32], salt: &[u8; SALT_BYTES]) -> (LessSafeKey, Nonce) {
+    let bytes = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), salt);
+    let key = UnboundKey::new(&CHACHA20_POLY1305, bytes.as_ref()).expect("both have 32 bytes");
+    (LessSafeKey::new(key), Nonce::assume_unique_for_key([0; 12]))
+}
+
+/// No id contains a NUL, so different places always give different text.
+fn associated_data(place: &[&str]) -> Aad<String> {
+    Aad::from(place.join("\0"))
 }
 
 fn random<const N: usize>() -> [u8; N] {
@@ -182,9 +228,8 @@ impl FromStr for SecretKey {
     type Err = InvalidSecretKey;
 
     fn from_str(text: &str) -> std::result::Result<Self, InvalidSecretKey> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text.trim(), &mut bytes).map_err(|_| InvalidSecretKey)?;
-        Ok(Self(bytes))
+        let keys = text.split(',').map(|key| FromHex::from_hex(key.trim()).ok());
+        keys.collect::<Option<_>>().map(Self).ok_or(InvalidSecretKey)
     }
 }
 

@@ -18,6 +18,7 @@ mod limiter;
 mod policy;
 mod reader;
 mod retry;
+mod rotation;
 mod sender;
 mod service;
 mod status;

@@ -19,13 +19,14 @@ use super::address;
 ///     .hosts(["hooks.internal".parse()?, "*.example.com".parse()?]);
 /// # Ok(()) }
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Policy {
     allow: Vec<AddressRange>,
     hosts: Option<Vec<HostPattern>>,
     pub(super) timeout: Duration,
-    pub(super) per_host: usize,
+    #[doc(hidden)]
+    pub per_host: usize,
 }
 
 impl Default for Policy {

@@ -36,7 +36,7 @@ pub(super) struct Delivery {
 }
 
 pub(super) struct WebhookSender {
-    policy: Arc<Policy>,
+    pub policy: Arc<Policy>,
     /// It is built at the first delivery, because loading the system's certificates would slow down
     /// every start of the server.
     client: OnceCell<Client>,

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use tokio::{
     sync::{Mutex, Notify},
     time::{Instant, timeout_at},
@@ -24,9 +25,10 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 #[doc(hidden)]
 pub struct PushService {
     pub(super) node: Arc<Node>,
-    pub(super) policy: Arc<Policy>,
-    pub(super) key: SecretKey,
-    pub(super) sender: WebhookSender,
+    /// The policy's limit of deliveries to one host, which a reload cannot change.
+    pub(super) per_host: usize,
+    key: RwLock<SecretKey>,
+    sender: RwLock<Arc<WebhookSender>>,
     pub(super) reader: EventReader,
     pub(super) releases: Batcher<Release, ()>,
     pub(super) jobs: ActiveJobs,
@@ -44,7 +46,7 @@ impl PushService {
     /// Starts delivering webhooks, including any that are already waiting in the node's store. The
     /// dispatcher runs in `loops`.
     pub fn start(node: Arc<Node>, policy: Policy, key: SecretKey, loops: &mut Loops) -> Arc<Self> {
-        let (policy, releaser) = (Arc::new(policy), node.clone());
+        let releaser = node.clone();
         let releases = Batcher::spawn(move |releases: Vec<Release>| {
             let node = releaser.clone();
             async move {
@@ -53,11 +55,11 @@ impl PushService {
             }
         });
         let service = Arc::new(Self {
-            sender: WebhookSender::new(policy.clone()),
+            per_host: policy.per_host,
+            sender: RwLock::new(WebhookSender::new(policy.into()).into()),
             reader: EventReader::new(node.store.clone()),
             node,
-            policy,
-            key,
+            key: RwLock::new(key),
             releases,
             jobs: ActiveJobs::default(),
             tasks: TaskTracker::new(),
@@ -68,6 +70,23 @@ impl PushService {
         service.tasks.close();
         loops.spawn("webhooks", &service, Self::dispatch);
         service
+    }
+
+    /// Uses this policy and this key from now on. A new policy gets new connections, since the open
+    /// ones may lead to addresses that it refuses.
+    pub fn reconfigure(&self, policy: &Policy, key: SecretKey) {
+        *self.key.write() = key;
+        if *self.sender().policy != *policy {
+            *self.sender.write() = WebhookSender::new(policy.clone().into()).into();
+        }
+    }
+
+    pub fn key(&self) -> SecretKey {
+        self.key.read().clone()
+    }
+
+    pub(super) fn sender(&self) -> Arc<WebhookSender> {
+        self.sender.read().clone()
     }
 
     /// Runs the dispatcher. A new dispatcher counts tickets and permits from zero, so after a panic

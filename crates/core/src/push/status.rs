@@ -49,7 +49,7 @@ impl PushService {
     /// The delivery status of each of the task's configs, ordered by id.
     pub async fn status(&self, task: &TaskRow) -> Result<Vec<DeliveryStatus>, Error> {
         let status_of = |row: ConfigRow| {
-            let target = self.key.open(&row).and_then(|config| Target::of(&config).ok());
+            let target = self.key().open(&row).and_then(|config| Target::of(&config).ok());
             let Progress { cursor, phase, failures, failing_since, skipped, .. } = row.progress;
             let pending = task.seq.saturating_sub(cursor);
             DeliveryStatus {

@@ -7,6 +7,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use metrics::counter;
+use parking_lot::Mutex;
 use serde::Serialize;
 use taskhold_protocol::model::{
     ContextId, Error, Message, MessageId, Owner, Role, TaskId, TenantId, Timestamp,
@@ -25,10 +26,12 @@ use crate::{
 /// The longest time between two reads of the rows, which another node's operator may have changed.
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
+type Schedules = BTreeMap<String, Schedule>;
+
 /// Fires a node's schedules, and carries out operators' commands on them.
 pub struct Scheduler {
     supervisor: Supervisor,
-    schedules: BTreeMap<String, Schedule>,
+    schedules: Mutex<Arc<Schedules>>,
 }
 
 /// A schedule as operators see it.
@@ -56,11 +59,18 @@ impl Scheduler {
         schedules: BTreeMap<String, Schedule>,
         loops: &mut Loops,
     ) -> Arc<Self> {
-        let scheduler = Arc::new(Self { supervisor, schedules });
-        if !scheduler.schedules.is_empty() {
-            loops.spawn("schedules", &scheduler, Self::keep_firing);
-        }
+        let scheduler = Arc::new(Self { supervisor, schedules: Mutex::new(schedules.into()) });
+        loops.spawn("schedules", &scheduler, Self::keep_firing);
         scheduler
+    }
+
+    /// Fires these schedules from now on, in place of the earlier ones.
+    pub fn replace(&self, schedules: BTreeMap<String, Schedule>) {
+        *self.schedules.lock() = schedules.into();
+    }
+
+    fn current(&self) -> Arc<Schedules> {
+        self.schedules.lock().clone()
     }
 
     /// The schedules that this node has, by name.
@@ -79,7 +89,7 @@ impl Scheduler {
                 last_fired_at,
             }
         };
-        Ok(self.read().await?.into_iter().map(status).collect())
+        Ok(self.read(&self.current()).await?.into_iter().map(status).collect())
     }
 
     /// Pauses or resumes a schedule. The times that pass during a pause are not made up for.
@@ -99,7 +109,7 @@ impl Scheduler {
     pub async fn fire_now(&self, name: &str) -> Result<TaskId, Error> {
         let id = retry_on_race(|| async {
             let (schedule, row) = self.find(name).await?;
-            self.fire(schedule, row, Timestamp::now()).await
+            self.fire(&schedule, row, Timestamp::now()).await
         })
         .await?;
         // The task is created from its inbox a moment later, and the operator will want to look at it.
@@ -113,13 +123,18 @@ impl Scheduler {
     }
 
     async fn keep_firing(self: Arc<Self>) {
-        // An error needs no report here, because the heartbeat already logs an outage of the store.
-        while retry_on_race(|| self.register()).await.is_err() {
-            sleep(POLL_EVERY).await;
-        }
+        let mut schedules = Arc::default();
         while !self.supervisor.node().is_draining() {
+            let current = self.current();
+            if !Arc::ptr_eq(&current, &schedules) {
+                // An error needs no report here, because the heartbeat logs an outage of the store.
+                while retry_on_race(|| self.register(&current)).await.is_err() {
+                    sleep(POLL_EVERY).await;
+                }
+                schedules = current;
+            }
             let mut wake_at = Timestamp::now() + POLL_EVERY;
-            for (schedule, row) in self.read().await.unwrap_or_default() {
+            for (schedule, row) in self.read(&schedules).await.unwrap_or_default() {
                 let now = Timestamp::now();
                 let due = schedule.timing.next_after(row.checked_at).filter(|_| !row.is_paused);
                 if let Some(due) = due.filter(|due| *due <= now) {
@@ -134,9 +149,10 @@ impl Scheduler {
     }
 
     /// Saves each schedule that is new or has a new timing, so that it counts from now. This is done
-    /// only at the start, or the old and the new nodes of a deploy would keep undoing each other.
-    async fn register(&self) -> Result<(), Refusal> {
-        for (schedule, row) in self.read().await? {
+    /// only at a start or a reload, or the old and the new nodes of a deploy would keep undoing each
+    /// other.
+    async fn register(&self, schedules: &Schedules) -> Result<(), Refusal> {
+        for (schedule, row) in self.read(schedules).await? {
             let timing = schedule.timing.to_string();
             if row.revision == 0 || row.timing != timing {
                 let checked_at = row.checked_at.max(Timestamp::now());
@@ -214,8 +230,11 @@ impl Scheduler {
     }
 
     /// Each schedule with its row. One that has no row yet gets a new one, at revision 0.
-    async fn read(&self) -> Result<Vec<(&Schedule, ScheduleRow)>, Error> {
-        if self.schedules.is_empty() {
+    async fn read<'a>(
+        &self,
+        schedules: &'a Schedules,
+    ) -> Result<Vec<(&'a Schedule, ScheduleRow)>, Error> {
+        if schedules.is_empty() {
             return Ok(Vec::new());
         }
         let rows = self.store()?.schedules().await?;
@@ -228,14 +247,16 @@ impl Scheduler {
             is_paused: false,
             last_task: None,
         };
-        let schedules = self.schedules.iter();
         Ok(schedules
+            .iter()
             .map(|(name, it)| (it, rows.remove(name).unwrap_or_else(|| new(name, it))))
             .collect())
     }
 
-    async fn find(&self, name: &str) -> Result<(&Schedule, ScheduleRow), Error> {
-        let found = self.read().await?.into_iter().find(|(_, row)| row.name == name);
+    async fn find(&self, name: &str) -> Result<(Schedule, ScheduleRow), Error> {
+        let schedules = self.current();
+        let found = self.read(&schedules).await?.into_iter().find(|(_, row)| row.name == name);
+        let found = found.map(|(schedule, row)| (schedule.clone(), row));
         found.ok_or_else(|| Error::MethodNotFound("This node has no such schedule".into()))
     }
 

@@ -37,7 +37,7 @@ pub struct ClientCall<'a> {
     /// Set by a transport that has no other way to a result than to follow the task. Its streams
     /// open whatever the card says, and go on past a question.
     pub follows_to_the_end: bool,
-    headers: &'a HeaderMap,
+    pub(super) headers: &'a HeaderMap,
     peer: Option<SocketAddr>,
     method: &'a str,
 }

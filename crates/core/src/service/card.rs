@@ -1,5 +1,7 @@
 //! Builds a tenant's agent cards: the agent's own card, plus the fields that only the server knows.
 
+use std::sync::Arc;
+
 use taskhold_protocol::model::{AgentCard, Error, Interface};
 use url::Url;
 
@@ -8,7 +10,7 @@ use crate::tenant::Tenant;
 
 impl Service {
     /// Signs every card with `signer`, if there is one.
-    pub fn signing_with(self, signer: Option<Signer>) -> Self {
+    pub fn signing_with(self, signer: Option<Arc<Signer>>) -> Self {
         Self { signer, ..self }
     }
 

@@ -14,6 +14,7 @@ mod operation;
 mod push;
 mod resend;
 mod retry;
+mod revocation;
 mod send;
 mod signer;
 mod stream;
@@ -32,7 +33,8 @@ use taskhold_protocol::model::{
 };
 
 use self::{
-    limiter::TenantLimiter, locks::Locks, resend::Resends, stream::Until, telemetry::CallTelemetry,
+    limiter::TenantLimiter, locks::Locks, resend::Resends, revocation::Waiters, stream::Until,
+    telemetry::CallTelemetry,
 };
 use crate::{
     auth::Guard,
@@ -45,13 +47,14 @@ pub struct Service {
     pub supervisor: Supervisor,
     pub push: Arc<PushService>,
     guard: Guard,
-    limiter: TenantLimiter,
-    resends: Resends,
+    limiter: Arc<TenantLimiter>,
+    resends: Arc<Resends>,
+    waiters: Arc<Waiters>,
     /// Makes the messages of one conversation join its line in the order of their arrival.
-    joining: Locks<(Owner, ContextId)>,
+    joining: Arc<Locks<(Owner, ContextId)>>,
     /// The URL that agent cards advertise, with no trailing slash.
     public_url: String,
-    signer: Option<Signer>,
+    signer: Option<Arc<Signer>>,
     serves_grpc: bool,
 }
 
@@ -62,14 +65,32 @@ impl Service {
         guard: Guard,
         public_url: String,
     ) -> Self {
-        let resends = Resends::new(supervisor.node().store.clone());
+        let resends = Resends::new(supervisor.node().store.clone()).into();
         Self {
             supervisor,
             push,
             guard,
-            limiter: TenantLimiter::default(),
+            limiter: Arc::default(),
             resends,
-            joining: Locks::default(),
+            waiters: Arc::default(),
+            joining: Arc::default(),
+            public_url,
+            signer: None,
+            serves_grpc: false,
+        }
+    }
+
+    /// The service that takes this one's place after a reload. The two share their counts and their
+    /// locks, because requests are still running on this one.
+    pub fn replacement(&self, guard: Guard, public_url: String) -> Self {
+        Self {
+            supervisor: self.supervisor.clone(),
+            push: self.push.clone(),
+            guard,
+            limiter: self.limiter.clone(),
+            resends: self.resends.clone(),
+            waiters: self.waiters.clone(),
+            joining: self.joining.clone(),
             public_url,
             signer: None,
             serves_grpc: false,
@@ -83,7 +104,10 @@ impl Service {
     ) -> Result<Reply, Error> {
         let telemetry = CallTelemetry::start(call, &operation);
         let work = pin!(self.perform(call, operation));
-        let result = telemetry.scope.around(work).await;
+        let mut result = telemetry.scope.around(work).await;
+        if let Ok(Reply::Stream(stream, _)) = &mut result {
+            stream.fail_with(self.revocation(call));
+        }
         telemetry.end(result.as_ref().err());
         result
     }

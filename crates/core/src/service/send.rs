@@ -1,6 +1,6 @@
 //! Sending a message: to start a task, to answer one, or to get a direct reply.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use taskhold_protocol::model::{
     AgentCard, Alias, Artifact, ContextId, Dialect, Error, Message, MessageId, Role, SendMessage,
@@ -51,8 +51,15 @@ impl Service {
             Accepted::Direct(message) => return Ok(Reply::Message(message)),
             Accepted::Task(view, subscription, dialect) => (view, subscription, dialect),
         };
-        while blocking && !view.state().is_settled() {
-            view.follow(&subscription.next().await?);
+        if blocking {
+            let mut revocation = pin!(self.revocation(call));
+            while !view.state().is_settled() {
+                tokio::select! {
+                    biased;
+                    event = subscription.next() => view.follow(&event?),
+                    refusal = &mut revocation => return Err(refusal),
+                }
+            }
         }
         let mut task = Task::from(view);
         task.trim_history(history);
@@ -222,6 +229,9 @@ impl Service {
             needs_task,
             ..
         } = send;
+        if call.tenant.is_agent_missing {
+            return Err(Error::Unavailable.into());
+        }
         let (inherited, former_alias) = predecessor.map(|row| (row.context_id, row.alias)).unzip();
         let (context_id, agent) = (message.context_id.clone().or(inherited), &call.tenant.agent);
         if context_id.as_ref().is_some_and(|id| id.starts_with(Parent::CONTEXT_PREFIX)) {

@@ -3,7 +3,7 @@
 use std::{
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures_util::{
@@ -73,6 +73,24 @@ impl EventStream {
             item
         });
         self.items = edited.boxed();
+    }
+
+    /// Ends the stream with the error that `failure` gives, if that comes before the last item.
+    pub(super) fn fail_with(&mut self, failure: impl Future<Output = Error> + Send + 'static) {
+        let mut items = std::mem::replace(&mut self.items, stream::empty().boxed());
+        let (mut failure, mut is_over) = (Box::pin(failure), false);
+        let guarded = stream::poll_fn(move |cx| {
+            if is_over {
+                return Poll::Ready(None);
+            }
+            let item = match failure.as_mut().poll(cx) {
+                Poll::Ready(error) => Some(Err(error)),
+                Poll::Pending => ready!(items.poll_next_unpin(cx)),
+            };
+            is_over = !matches!(&item, Some(Ok(item)) if !item.last);
+            Poll::Ready(item)
+        });
+        self.items = guarded.boxed();
     }
 
     pub(super) fn of_message(message: Message) -> Self {

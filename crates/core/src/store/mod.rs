@@ -13,10 +13,13 @@
 //! | [`InboxStore`] | Carries input to tasks, for children and clusters | Optional |
 //! | [`ConversationStore`] | Runs a conversation's tasks in turn, and keeps its state | Optional |
 //! | [`ScheduleStore`] | Remembers when schedules fired | Optional |
+//! | [`TenantStore`] | Keeps the tenants and keys that operators add | Optional |
+//! | [`AuditStore`] | Keeps the log of what operators did | Optional |
 //! | [`ClusterStore`] | Lets several nodes share the database | Optional |
 //!
 //! [`Store`] ties them together, and [`conformance::run`] tests an implementation.
 
+mod audit;
 mod batch;
 mod cluster;
 pub mod conformance;
@@ -32,6 +35,7 @@ mod queue;
 mod rows;
 mod schedule;
 mod tasks;
+mod tenants;
 
 use async_trait::async_trait;
 
@@ -39,6 +43,7 @@ pub(crate) use self::batch::Batcher;
 #[doc(hidden)]
 pub use self::health::{NotReady, check_loops};
 pub use self::{
+    audit::{AuditEntry, AuditStore},
     cluster::{ClusterStore, Hint, Lease},
     conversation::{ConversationStore, Line},
     erase::{EraseStore, Purge},
@@ -54,6 +59,7 @@ pub use self::{
     rows::{Assignment, DedupKey, Record, TaskRow, Write, WriteExtras, Written},
     schedule::{ScheduleRow, ScheduleStore},
     tasks::{Filter, Scope, TaskStore},
+    tenants::{TenantRow, TenantStore},
 };
 
 /// The result of a call to a [`Store`].
@@ -90,6 +96,16 @@ pub trait Store: QueueStore + QueryStore {
 
     /// The part that remembers when schedules fired. Without it, there can be no schedules.
     fn scheduler(&self) -> Option<&dyn ScheduleStore> {
+        None
+    }
+
+    /// The part that keeps tenants and keys. Without it, the admin API cannot add any.
+    fn tenants(&self) -> Option<&dyn TenantStore> {
+        None
+    }
+
+    /// The part that keeps the audit log. Without it, operators' actions are not recorded.
+    fn audit(&self) -> Option<&dyn AuditStore> {
         None
     }
 

@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use taskhold_protocol::model::{ConfigId, NodeId, Timestamp};
 
 use super::{
-    ConfigRow, Destination, PendingConfigs, Queue, Registration, Release, Result, TaskRow, Ticket,
+    ConfigRow, Destination, PendingConfigs, Queue, Registration, Release, Result, StoreError,
+    TaskRow, Ticket,
 };
 
 /// The push configs of a [`Store`](super::Store).
@@ -59,6 +60,22 @@ pub trait PushStore: Send + Sync {
 
     /// Any one config. At start-up, the server checks that its secret key can decrypt it.
     async fn any_config(&self) -> Result<Option<ConfigRow>>;
+
+    /// The first `limit` configs of all tasks that come after `after`, ordered by task and then by
+    /// id. Without this and [`reseal_config`](Self::reseal_config), an old secret key must be kept.
+    async fn all_configs(
+        &self,
+        _after: Option<&ConfigRow>,
+        _limit: usize,
+    ) -> Result<Vec<ConfigRow>> {
+        Err(StoreError::Unsupported("change its secret key"))
+    }
+
+    /// Replaces a config's [`sealed`](ConfigRow::sealed) bytes, unless they are no longer those of
+    /// `row`. Nothing else changes, and any claim stays.
+    async fn reseal_config(&self, _row: &ConfigRow, _sealed: Vec<u8>) -> Result<()> {
+        Err(StoreError::Unsupported("change its secret key"))
+    }
 
     /// The first `limit` destinations above `after` that have an unclaimed config with a due time,
     /// in order. Due configs are counted only up to `most`.

@@ -59,7 +59,7 @@ use self::{
     actor::ActorRequest,
     router::{Router, RouterMessage},
 };
-use crate::{background::Loops, store, store::Store, task::View, tenant::Tenants};
+use crate::{background::Loops, store, store::Store, task::View, tenant::Directory};
 
 /// No caller waits longer than this for an actor, whatever the store is doing.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -90,7 +90,7 @@ impl Supervisor {
     /// loops run in `loops`.
     pub async fn start(
         store: Arc<dyn Store>,
-        tenants: Arc<dyn Tenants>,
+        tenants: Arc<Directory>,
         settings: Settings,
         loops: &mut Loops,
     ) -> store::Result<Self> {

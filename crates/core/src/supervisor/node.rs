@@ -18,7 +18,7 @@ use crate::{
     reader::TaskReader,
     store::{Batcher, EraseStore, PushStore, Store, StoreError, TaskRow, Write, Written},
     task::Trial,
-    tenant::Tenants,
+    tenant::Directory,
 };
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub struct Node {
     pub id: NodeId,
     pub store: Arc<dyn Store>,
     pub reader: TaskReader,
-    pub tenants: Arc<dyn Tenants>,
+    pub tenants: Arc<Directory>,
     pub lease: Lease,
     pub writer: Batcher<Write, Written>,
     pub(super) admission: Arc<Admission>,
@@ -50,11 +50,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub(super) fn new(
-        store: Arc<dyn Store>,
-        tenants: Arc<dyn Tenants>,
-        settings: Settings,
-    ) -> Self {
+    pub(super) fn new(store: Arc<dyn Store>, tenants: Arc<Directory>, settings: Settings) -> Self {
         let committer = store.clone();
         let writer = Batcher::spawn(move |writes: Vec<Write>| {
             let store = committer.clone();

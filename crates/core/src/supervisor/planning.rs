@@ -111,6 +111,7 @@ impl LiveTask {
     /// whether the task stays with this node.
     fn prepare_run(&mut self) -> bool {
         let slot = self.slot.take();
+        self.refresh_tenant();
         if self.agent().is_none() || self.host.node.is_draining() || self.plan.not_before.is_some()
         {
             return false;
@@ -142,6 +143,15 @@ impl LiveTask {
             self.execute_or_fail(Command::Start);
         }
         self.slot.is_some()
+    }
+
+    /// Makes each run use the tenant's present settings, however long the task has been in memory.
+    fn refresh_tenant(&mut self) {
+        let tenants = &self.host.node.tenants;
+        let listed = tenants.listed(&self.row.owner.tenant);
+        if listed.is_some() || !tenants.has_resolver() {
+            self.tenant = listed;
+        }
     }
 
     /// Starts a run, if the task has a slot for one.

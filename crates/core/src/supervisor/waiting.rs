@@ -32,6 +32,18 @@ pub(super) async fn keep_expiring(supervisor: Supervisor) {
     }
 }
 
+impl Supervisor {
+    /// Gives the held tasks and the queued ones another try, after the agents may have changed.
+    pub async fn wake_waiting(&self) -> Result<()> {
+        let (node, now) = (&self.node, Timestamp::now());
+        for HeldTasks { tenant, agent, .. } in node.store.held().await? {
+            node.store.wake_held(&tenant, &agent, now).await?;
+        }
+        node.admission.note_due(now);
+        Ok(())
+    }
+}
+
 /// For each agent with held tasks, how often its worker had restarted when they were last woken.
 type Woken = HashMap<(TenantId, AgentName), u64>;
 

@@ -1,11 +1,18 @@
-//! Finding tenants: those that the server started with, and those that a program adds as it runs.
+//! Finding tenants: those that the server lists itself, and those that a program looks up for it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
+    ops::Bound,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
-use taskhold_protocol::model::{Error, TenantId};
+use parking_lot::RwLock;
+use taskhold_protocol::model::{AgentName, Error, TenantId};
 
 use super::{ApiKey, Tenant};
+use crate::agent::Hosted;
 
 /// Looks up tenants while the server runs. It is asked a few times for each request, and for each
 /// task that wakes, so it should answer from memory.
@@ -38,45 +45,141 @@ pub trait Tenants: Send + Sync + 'static {
     }
 }
 
-/// All of a server's tenants. A tenant that the server started with takes precedence over one with
-/// the same id that is looked up at run time.
+/// All of a server's tenants. One that is listed here, from the settings or from the database, takes
+/// precedence over one with the same id that the resolver has.
 #[doc(hidden)]
 pub struct Directory {
-    fixed: HashMap<TenantId, Arc<Tenant>>,
+    listed: RwLock<Listed>,
+    resolver: Option<Arc<dyn Tenants>>,
+}
+
+/// The listed tenants, with the indexes that save visiting them all.
+#[derive(Default)]
+struct Listed {
+    tenants: BTreeMap<TenantId, Arc<Tenant>>,
     holders: HashMap<[u8; 32], TenantId>,
-    any_open: bool,
-    others: Option<Arc<dyn Tenants>>,
+    open: usize,
+    with_retention: BTreeSet<TenantId>,
+    agents: BTreeMap<AgentName, Hosted>,
+}
+
+impl Listed {
+    fn of(tenants: Vec<Tenant>) -> Self {
+        let mut listed = Self::default();
+        tenants.into_iter().for_each(|tenant| listed.put(tenant));
+        listed
+    }
+
+    fn put(&mut self, tenant: Tenant) {
+        let id = &tenant.id;
+        self.remove(id);
+        self.holders.extend(tenant.keys.iter().map(|(_, key)| (key.digest(), id.clone())));
+        self.open += usize::from(tenant.is_open());
+        self.with_retention.extend(tenant.retention.map(|_| id.clone()));
+        for agent in tenant.agents() {
+            self.agents.entry(agent.name.clone()).or_insert_with(|| agent.clone());
+        }
+        self.tenants.insert(id.clone(), tenant.into());
+    }
+
+    fn remove(&mut self, id: &TenantId) {
+        let Some(tenant) = self.tenants.remove(id) else { return };
+        for (_, key) in &tenant.keys {
+            self.holders.remove(&key.digest());
+        }
+        self.open -= usize::from(tenant.is_open());
+        self.with_retention.remove(id);
+    }
 }
 
 impl Directory {
-    pub fn new(fixed: Vec<Tenant>, others: Option<Arc<dyn Tenants>>) -> Self {
-        let holders = fixed
-            .iter()
-            .flat_map(|tenant| tenant.keys.iter().map(|(_, key)| (key.digest(), tenant.id.clone())))
-            .collect();
-        let any_open = fixed.iter().any(Tenant::is_open);
-        let fixed = fixed.into_iter().map(|tenant| (tenant.id.clone(), tenant.into())).collect();
-        Self { fixed, holders, any_open, others }
+    pub fn new(listed: Vec<Tenant>, resolver: Option<Arc<dyn Tenants>>) -> Self {
+        Self { listed: RwLock::new(Listed::of(listed)), resolver }
+    }
+
+    /// Replaces all the listed tenants at once.
+    pub fn replace(&self, tenants: Vec<Tenant>) {
+        let new = Listed::of(tenants);
+        // The old ones are dropped after the lock is released, since there may be many.
+        let _old = mem::replace(&mut *self.listed.write(), new);
+    }
+
+    pub fn put(&self, tenant: Tenant) {
+        self.listed.write().put(tenant);
+    }
+
+    pub fn remove(&self, id: &TenantId) {
+        self.listed.write().remove(id);
+    }
+
+    pub async fn get(&self, id: &TenantId) -> Result<Option<Arc<Tenant>>, Error> {
+        match (self.listed(id), &self.resolver) {
+            (None, Some(resolver)) => resolver.get(id).await,
+            (tenant, _) => Ok(tenant),
+        }
+    }
+
+    pub fn listed(&self, id: &TenantId) -> Option<Arc<Tenant>> {
+        self.listed.read().tenants.get(id).cloned()
+    }
+
+    /// The listed tenant that has this key.
+    pub fn listed_holder_of(&self, key: &ApiKey) -> Option<TenantId> {
+        self.listed.read().holders.get(&key.digest()).cloned()
+    }
+
+    /// Whether there may be tenants that are not listed.
+    pub fn has_resolver(&self) -> bool {
+        self.resolver.is_some()
+    }
+
+    /// Whether any listed tenant has a key.
+    pub fn has_keys(&self) -> bool {
+        !self.listed.read().holders.is_empty()
+    }
+
+    /// How many tenants are listed.
+    pub fn count(&self) -> usize {
+        self.listed.read().tenants.len()
+    }
+
+    /// The first `limit` listed tenants whose ids start with `prefix` and are above `after`.
+    pub fn page(&self, prefix: &str, after: Option<&str>, limit: usize) -> Vec<Arc<Tenant>> {
+        let start = match after {
+            Some(after) if after >= prefix => Bound::Excluded(after),
+            _ => Bound::Included(prefix),
+        };
+        let listed = self.listed.read();
+        let rest = listed.tenants.range::<str, _>((start, Bound::Unbounded));
+        let matching = rest.take_while(|(id, _)| id.starts_with(prefix));
+        matching.take(limit).map(|(_, tenant)| tenant.clone()).collect()
+    }
+
+    /// The listed tenants that have a retention.
+    pub fn with_retention(&self) -> BTreeSet<TenantId> {
+        self.listed.read().with_retention.clone()
+    }
+
+    /// The agents of the listed tenants.
+    pub fn agents(&self) -> BTreeMap<AgentName, Hosted> {
+        self.listed.read().agents.clone()
     }
 }
 
 #[async_trait]
 impl Tenants for Directory {
     async fn get(&self, id: &TenantId) -> Result<Option<Arc<Tenant>>, Error> {
-        match (self.fixed.get(id), &self.others) {
-            (None, Some(others)) => others.get(id).await,
-            (tenant, _) => Ok(tenant.cloned()),
-        }
+        Directory::get(self, id).await
     }
 
     async fn holder_of(&self, key: &str) -> Result<Option<TenantId>, Error> {
-        match (self.holders.get(&ApiKey::new(key).digest()), &self.others) {
-            (None, Some(others)) => others.holder_of(key).await,
-            (holder, _) => Ok(holder.cloned()),
+        match (self.listed_holder_of(&ApiKey::new(key)), &self.resolver) {
+            (None, Some(resolver)) => resolver.holder_of(key).await,
+            (holder, _) => Ok(holder),
         }
     }
 
     fn any_open(&self) -> bool {
-        self.any_open || self.others.as_ref().is_some_and(|others| others.any_open())
+        self.listed.read().open > 0 || self.resolver.as_ref().is_some_and(|it| it.any_open())
     }
 }

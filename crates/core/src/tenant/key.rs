@@ -21,6 +21,11 @@ impl ApiKey {
         Self { digest: Sha256::digest(text).into(), length: text.len(), fits_a_header }
     }
 
+    /// A key that was checked before its digest was stored.
+    pub fn from_digest(digest: [u8; 32]) -> Self {
+        Self { digest, length: digest.len(), fits_a_header: true }
+    }
+
     /// Compares in constant time, so that the timing does not reveal where the keys differ.
     pub fn matches(&self, other: &Self) -> bool {
         self.digest.ct_eq(&other.digest).into()

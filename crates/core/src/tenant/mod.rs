@@ -54,6 +54,12 @@ pub struct Tenant {
     pub retention: Option<Duration>,
     #[doc(hidden)]
     pub serves_mcp: bool,
+    /// Whether its settings are in the database.
+    #[doc(hidden)]
+    pub is_stored: bool,
+    /// Whether the agent that its settings name is gone. `agent` then only supplies a card.
+    #[doc(hidden)]
+    pub is_agent_missing: bool,
     pub(crate) signing_secrets: Vec<SigningSecret>,
 }
 
@@ -73,6 +79,8 @@ impl Tenant {
             deadline: None,
             retention: None,
             serves_mcp: false,
+            is_stored: false,
+            is_agent_missing: false,
             signing_secrets: Vec::new(),
         }
     }
@@ -167,7 +175,7 @@ impl Tenant {
     /// The agent that takes new tasks, and then all the others.
     #[doc(hidden)]
     pub fn agents(&self) -> impl Iterator<Item = &Hosted> {
-        [&self.agent].into_iter().chain(&self.other_agents)
+        (!self.is_agent_missing).then_some(&self.agent).into_iter().chain(&self.other_agents)
     }
 
     /// How a task of one of this tenant's agents begins, if it begins now.

@@ -13,6 +13,7 @@ mod browse;
 mod conversation;
 mod erase;
 mod inbox;
+mod operators;
 mod push;
 mod queue;
 mod races;
@@ -58,6 +59,12 @@ pub async fn run(store: &dyn Store) -> Result<()> {
     }
     if let Some(schedules) = store.scheduler() {
         schedule::run(store, schedules).await?;
+    }
+    if let Some(tenants) = store.tenants() {
+        operators::a_revision_is_used_only_once(tenants).await?;
+    }
+    if let Some(log) = store.audit() {
+        operators::the_audit_log_reads_newest_first(log).await?;
     }
     Ok(())
 }
