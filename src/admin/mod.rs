@@ -4,8 +4,10 @@
 
 mod activity;
 mod bulk;
+mod audit;
 mod commands;
 mod console;
+mod control;
 mod conversation;
 mod detail;
 mod erase;
@@ -17,18 +19,21 @@ mod schedules;
 mod selection;
 mod stats;
 mod summary;
+mod tenants;
 mod versions;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::State,
     middleware::{from_fn, from_fn_with_state},
     response::IntoResponse,
     routing::{delete, get, post},
 };
+pub(crate) use console::{HOW_TO_OPEN, closed_console};
+pub(crate) use control::{Control, ControlHandle, KeyInfo, KeySource, NewKey, TenantDetails};
 pub(crate) use guard::Operators;
 use metrics_exporter_prometheus::PrometheusHandle;
 use taskhold_core::{
@@ -40,7 +45,7 @@ use taskhold_core::{
     store::TaskRow,
     supervisor::{Node, Supervisor},
 };
-use taskhold_protocol::model::{Error, TaskId, TenantId, limits};
+use taskhold_protocol::model::{Error, TaskId, limits};
 
 use self::stats::StatsHistory;
 
@@ -49,8 +54,6 @@ pub(crate) struct Admin {
     supervisor: Supervisor,
     push: Arc<PushService>,
     scheduler: Arc<Scheduler>,
-    /// The tenants that the server started with. Others are known only by their tasks.
-    tenants: Vec<TenantId>,
     max_request_bytes: usize,
     stats: StatsHistory,
     search: Arc<Search>,
@@ -64,22 +67,14 @@ impl Admin {
     pub(crate) fn start(
         service: Arc<Service>,
         scheduler: Arc<Scheduler>,
-        tenants: Vec<TenantId>,
         max_request_bytes: usize,
         loops: &mut Loops,
     ) -> Arc<Self> {
         let (supervisor, push) = (service.supervisor.clone(), service.push.clone());
         let stats = StatsHistory::default();
-        let admin = Arc::new(Self {
-            search: Search::start(supervisor.node().clone(), loops),
-            service,
-            supervisor,
-            push,
-            scheduler,
-            tenants,
-            max_request_bytes,
-            stats,
-        });
+        let search = Search::start(supervisor.node().clone(), loops);
+        let admin =
+            Arc::new(Self { service, supervisor, push, scheduler, max_request_bytes, stats, search });
         loops.spawn("stats", &admin, Self::keep_sampling);
         loops.spawn("retention", &admin, Self::keep_applying_retention);
         admin
@@ -90,6 +85,7 @@ impl Admin {
         self: Arc<Self>,
         operators: Operators,
         metrics: Option<PrometheusHandle>,
+        control: ControlHandle,
     ) -> Router {
         let mut routes = Router::new()
             .route("/admin/tasks/{id}", delete(commands::erase_task))
@@ -101,7 +97,15 @@ impl Admin {
             .route("/admin/tasks/{id}/retry", post(commands::retry))
             .route("/admin/tasks/{id}/signal", post(commands::signal))
             .route("/admin/tasks/{id}/webhooks/{config}/redeliver", post(commands::redeliver))
-            .route("/admin/tenants/{id}", delete(commands::erase_tenant))
+            .route("/admin/reload", post(control::reload))
+            .route("/admin/reseal", post(control::reseal))
+            .route(
+                "/admin/tenants/{id}",
+                get(tenants::show).put(tenants::put).delete(commands::erase_tenant),
+            )
+            .route("/admin/tenants/{id}/keys", post(tenants::create_key))
+            .route("/admin/tenants/{id}/keys/{key}", delete(tenants::revoke_key))
+            .route("/admin/tenants/{id}/settings", delete(tenants::remove))
             .route("/admin/tenants/{id}/messages", post(commands::send))
             .route(
                 "/admin/tasks/{id}/conversation",
@@ -113,6 +117,8 @@ impl Admin {
             .route("/admin/versions", get(versions::list))
             .route("/admin/versions/move", post(versions::move_on))
             .route_layer(from_fn(wire::refuse_parameters))
+            .route("/admin/audit", get(audit::list))
+            .route("/admin/tenants", get(tenants::list))
             .route("/admin/overview", get(overview::show))
             .route("/admin/tasks", get(list::show))
             .route("/admin/tasks/{id}", get(detail::show))
@@ -120,7 +126,10 @@ impl Admin {
         if let Some(metrics) = metrics {
             routes = routes.route("/metrics", get(move |admin| scrape(admin, metrics)));
         }
-        let guarded = routes.route_layer(from_fn_with_state(operators, guard::guard));
+        let guarded = routes
+            .route_layer(Extension(control))
+            .route_layer(from_fn_with_state(self.clone(), audit::record_request))
+            .route_layer(from_fn_with_state(operators, guard::guard));
         guarded.with_state(self).merge(console::routes())
     }
 

@@ -3,6 +3,7 @@
 //! [`SqlStore`] implements the store traits once. What the two databases must do differently is
 //! behind [`Backend`]: running a statement, the SQL in [`Statements`], and the batched writes.
 
+mod audit;
 mod backend;
 mod browsing;
 mod contents;
@@ -20,6 +21,7 @@ mod schedule;
 mod search;
 mod statement;
 mod tasks;
+mod tenants;
 
 use async_trait::async_trait;
 
@@ -28,8 +30,8 @@ pub(super) use self::{
     statement::{Parameter, Statement},
 };
 use super::{
-    ClusterStore, ContentStore, ConversationStore, EraseStore, InboxStore, PushStore, Result,
-    ScheduleStore, SearchStore, Store,
+    AuditStore, ClusterStore, ContentStore, ConversationStore, EraseStore, InboxStore, PushStore,
+    Result, ScheduleStore, SearchStore, Store, TenantStore,
 };
 
 /// A [`Store`] in a SQL database. Use it through the alias for one database, such as `SqliteStore`.
@@ -63,6 +65,14 @@ impl<B: Backend> Store for SqlStore<B> {
     }
 
     fn search(&self) -> Option<&dyn SearchStore> {
+        Some(self)
+    }
+
+    fn tenants(&self) -> Option<&dyn TenantStore> {
+        Some(self)
+    }
+
+    fn audit(&self) -> Option<&dyn AuditStore> {
         Some(self)
     }
 

@@ -15,10 +15,13 @@
 //! | [`ScheduleStore`] | Remembers when schedules fired | Optional |
 //! | [`ContentStore`] | Keeps large content once | Optional |
 //! | [`SearchStore`] | Finds tasks by their words | Optional |
+//! | [`TenantStore`] | Keeps the tenants and keys that operators add | Optional |
+//! | [`AuditStore`] | Keeps the log of what operators did | Optional |
 //! | [`ClusterStore`] | Lets several nodes share the database | Optional |
 //!
 //! [`Store`] ties them together, and [`conformance::run`] tests an implementation.
 
+mod audit;
 mod batch;
 mod cluster;
 pub mod conformance;
@@ -36,6 +39,7 @@ mod rows;
 mod schedule;
 mod search;
 mod tasks;
+mod tenants;
 
 use async_trait::async_trait;
 
@@ -43,6 +47,7 @@ pub(crate) use self::batch::Batcher;
 #[doc(hidden)]
 pub use self::health::{NotReady, check_loops};
 pub use self::{
+    audit::{AuditEntry, AuditStore},
     cluster::{ClusterStore, Hint, Lease},
     contents::{ContentStore, StoredContent},
     conversation::{ConversationStore, Line},
@@ -60,6 +65,7 @@ pub use self::{
     schedule::{ScheduleRow, ScheduleStore},
     search::{SearchStore, Unindexed},
     tasks::{Filter, Scope, TaskStore},
+    tenants::{TenantRow, TenantStore},
 };
 
 /// The result of a call to a [`Store`].
@@ -106,6 +112,16 @@ pub trait Store: QueueStore + QueryStore {
 
     /// The part that finds tasks by their words. Without it, a search is refused.
     fn search(&self) -> Option<&dyn SearchStore> {
+        None
+    }
+
+    /// The part that keeps tenants and keys. Without it, the admin API cannot add any.
+    fn tenants(&self) -> Option<&dyn TenantStore> {
+        None
+    }
+
+    /// The part that keeps the audit log. Without it, operators' actions are not recorded.
+    fn audit(&self) -> Option<&dyn AuditStore> {
         None
     }
 

@@ -14,6 +14,7 @@ mod contents;
 mod conversation;
 mod erase;
 mod inbox;
+mod operators;
 mod push;
 mod queue;
 mod races;
@@ -67,6 +68,12 @@ pub async fn run(store: &dyn Store) -> Result<()> {
     contents::snapshots(store).await?;
     if let Some(words) = store.search() {
         search::run(store, words).await?;
+    }
+    if let Some(tenants) = store.tenants() {
+        operators::a_revision_is_used_only_once(tenants).await?;
+    }
+    if let Some(log) = store.audit() {
+        operators::the_audit_log_reads_newest_first(log).await?;
     }
     Ok(())
 }
