@@ -103,6 +103,8 @@ pub fn main() -> ExitCode {
         _ => Logging::on_request(),
     };
 
+    #[cfg(unix)]
+    crate::server::raise_open_files();
     let mut screen = Screen::default();
     let runtime = tokio::runtime::Runtime::new().expect("the system should give us threads");
     let result = log.and_then(|_log| runtime.block_on(command.run(&mut screen)));

@@ -27,6 +27,8 @@ pub(super) struct Section {
     advertise_grpc: Option<bool>,
     max_running: Option<usize>,
     max_request_bytes: Option<usize>,
+    max_connections: Option<usize>,
+    max_buffered_bytes: Option<usize>,
     max_task_bytes: Option<usize>,
     drain_timeout: Option<Parsed<Duration>>,
 }
@@ -66,6 +68,8 @@ impl Section {
             .maybe(self.advertise_grpc, Builder::advertise_grpc)
             .maybe(self.max_running, Builder::max_running)
             .maybe(self.max_request_bytes, Builder::max_request_bytes)
+            .maybe(self.max_connections, Builder::max_connections)
+            .maybe(self.max_buffered_bytes, Builder::max_buffered_bytes)
             .maybe(self.max_task_bytes, Builder::max_task_bytes)
             .maybe(self.drain_timeout.map(Parsed::get), Builder::drain_timeout))
     }

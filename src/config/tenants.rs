@@ -44,6 +44,8 @@ struct LimitsSection {
     max_running: Option<usize>,
     max_queued: Option<usize>,
     max_streams: Option<usize>,
+    max_connections: Option<usize>,
+    max_buffered_bytes: Option<usize>,
 }
 
 impl Section {
@@ -100,6 +102,8 @@ impl LimitsSection {
             .maybe(self.max_running, Limits::max_running)
             .maybe(self.max_queued, Limits::max_queued)
             .maybe(self.max_streams, Limits::max_streams)
+            .maybe(self.max_connections, Limits::max_connections)
+            .maybe(self.max_buffered_bytes, Limits::max_buffered_bytes)
     }
 }
 

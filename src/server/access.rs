@@ -121,6 +121,8 @@ impl Builder {
             tenant.declared_open = !self.authenticates(tenant);
             if !self.is_shared() {
                 tenant.limits.running.get_or_insert(self.node.max_running);
+                tenant.limits.connections.get_or_insert(usize::MAX);
+                tenant.limits.buffered_bytes.get_or_insert(usize::MAX);
             }
         }
 

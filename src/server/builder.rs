@@ -13,6 +13,7 @@ use taskhold_core::{
     Tenant,
     agent::Hosted,
     background::Loops,
+    budget::{Budgets, Capacity},
     push::{Policy, PushService, SecretKey},
     reader::TaskReader,
     readiness::{Ping, Readiness},
@@ -47,6 +48,8 @@ pub struct Builder {
     push: Policy,
     secret_key: Option<SecretKey>,
     pub(super) max_request_bytes: usize,
+    pub(super) max_connections: Option<usize>,
+    pub(super) max_buffered_bytes: Option<usize>,
     older_dialects: bool,
     advertise_grpc: bool,
     pub(super) drain_timeout: Duration,
@@ -80,6 +83,8 @@ impl Default for Builder {
             push: Policy::default(),
             secret_key: None,
             max_request_bytes: limits::REQUEST_BYTES,
+            max_connections: None,
+            max_buffered_bytes: None,
             older_dialects: true,
             advertise_grpc: false,
             drain_timeout: Duration::from_secs(10),
@@ -199,9 +204,11 @@ impl Builder {
     /// Serves in the background.
     pub async fn start(self) -> Result<Server, StartError> {
         self.check()?;
-        let listener = Listener::bind(self.listen, self.access.tls.clone()).await?;
+        let capacity = self.capacity();
+        let listener =
+            Listener::bind(self.listen, self.access.tls.clone(), capacity.connections).await?;
         let url = self.public_url.clone().unwrap_or_else(|| listener.url());
-        let (router, runtime) = self.assemble(url, true).await?;
+        let (router, runtime) = self.assemble(url, capacity, true).await?;
         Ok(Server::spawn(listener, runtime, router))
     }
 
@@ -218,7 +225,8 @@ impl Builder {
         if self.access.operator_routes == Some(true) && self.access.admin_key.is_none() {
             return Err(StartError::Settings("mounted operator routes need `admin_key`".into()));
         }
-        let (router, runtime) = self.assemble(url, false).await?;
+        let capacity = self.capacity();
+        let (router, runtime) = self.assemble(url, capacity, false).await?;
         // Timers and recovery stop when the last `Runtime` is dropped, so the routes keep a clone.
         Ok((router.layer(axum::Extension(runtime.clone())), runtime))
     }
@@ -241,6 +249,7 @@ impl Builder {
     async fn assemble(
         self,
         url: String,
+        capacity: Capacity,
         standalone: bool,
     ) -> Result<(Router, Runtime), StartError> {
         self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -260,6 +269,7 @@ impl Builder {
         let readiness = Readiness::new(node.clone(), loops.panics.clone(), first_ping);
         let push = PushService::start(node, self.push, key, &mut loops);
         let service = Service::new(supervisor.clone(), push.clone(), callers, url);
+        let service = service.within(Budgets::new(capacity));
         let lists_grpc = self.advertise_grpc && cfg!(feature = "grpc");
         let service = Arc::new(service.signing_with(signer).with_grpc(lists_grpc));
         let Self { max_request_bytes, older_dialects, .. } = self;

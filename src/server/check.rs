@@ -135,6 +135,8 @@ impl Builder {
             ("max_running", self.node.max_running),
             ("max_request_bytes", self.max_request_bytes),
             ("max_task_bytes", self.node.max_task_bytes),
+            ("max_connections", self.max_connections.unwrap_or(1)),
+            ("max_buffered_bytes", self.max_buffered_bytes.unwrap_or(1)),
         ] {
             require(value > 0, &["server", name], "must be at least 1")?;
         }
@@ -264,6 +266,8 @@ impl Builder {
         let at = |name| ["tenants", id, "limits", name];
         let positive = "must be at least 1; leave it out for the default";
         require(limits.running != Some(0), &at("max_running"), positive)?;
+        require(limits.connections != Some(0), &at("max_connections"), positive)?;
+        require(limits.buffered_bytes != Some(0), &at("max_buffered_bytes"), positive)?;
         require(limits.rate != Some(0), &at("requests_per_second"), positive)?;
         require(limits.burst != Some(0), &at("burst"), positive)?;
         let has_no_effect = limits.burst.is_some() && limits.rate.is_none();

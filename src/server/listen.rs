@@ -1,6 +1,7 @@
 //! Accepts connections, serves HTTP/1.1 or HTTP/2 on each, and closes them gracefully at shutdown.
 
 use std::{
+    collections::HashMap,
     io,
     net::SocketAddr,
     pin::pin,
@@ -12,15 +13,18 @@ use std::{
 };
 
 use axum::{Router, extract::ConnectInfo, http::Request};
+use futures_util::TryFutureExt;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
 };
+use metrics::{counter, gauge};
+use taskhold_core::budget::Link;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
-    task::JoinSet,
+    task::{self, JoinSet},
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
@@ -36,15 +40,27 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 /// has stopped reading takes this long.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long to wait when no connection can be accepted.
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// The most that a connection buffers in each direction. Over HTTP/1, a request's head must fit.
+const BUFFER_BYTES: usize = 128 << 10;
+/// How much a client may send ahead on an HTTP/2 connection. One stream gets half, so that a body
+/// which waits for room does not stop the others.
+const WINDOW_BYTES: u32 = 1 << 20;
 
 pub(super) struct Listener {
     socket: TcpListener,
     tls: Option<Tls>,
+    max_connections: usize,
     pub address: SocketAddr,
 }
 
 impl Listener {
-    pub(super) async fn bind(address: SocketAddr, tls: Option<Tls>) -> Result<Self, StartError> {
+    pub(super) async fn bind(
+        address: SocketAddr,
+        tls: Option<Tls>,
+        max_connections: usize,
+    ) -> Result<Self, StartError> {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
@@ -53,7 +69,7 @@ impl Listener {
         };
         let failed = |error| StartError::Listen(address, error);
         let socket = retry_while_busy(io::ErrorKind::AddrInUse, listen).await.map_err(failed)?;
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls })
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, max_connections })
     }
 
     pub(super) fn url(&self) -> String {
@@ -64,40 +80,86 @@ impl Listener {
     /// that `/ready` can report the drain.
     pub(super) async fn serve(self, router: Router, runtime: Runtime, stop: CancellationToken) {
         let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(BUFFER_BYTES);
         http.http2()
             .timer(TokioTimer::new())
             .keep_alive_interval(IDLE_TIMEOUT)
+            .max_send_buf_size(BUFFER_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)
+            .initial_stream_window_size(WINDOW_BYTES / 2)
             .max_concurrent_streams(4096);
         let (http, closing) = (Arc::new(http), CancellationToken::new());
 
-        let mut connections = JoinSet::new();
+        let mut connections = Connections::default();
         let mut stopped = pin!(async {
             stop.cancelled().await;
             runtime.stop_by().await
         });
         let deadline = loop {
+            let is_over_budget = connections.links.len() > self.max_connections;
+            if is_over_budget {
+                connections.evict();
+            }
             tokio::select! {
                 deadline = &mut stopped => break deadline,
-                Some(_) = connections.join_next() => {}
-                accepted = self.socket.accept() => match accepted {
+                Some(()) = connections.next_closed() => {}
+                () = sleep(RETRY_AFTER), if is_over_budget => {}
+                accepted = self.socket.accept(), if !is_over_budget => match accepted {
                     Ok((socket, peer)) => {
-                        let (http, router) = (http.clone(), router.clone());
-                        let connection = Connection { http, router, peer, closing: closing.child_token() };
-                        connections.spawn(connection.open(socket, self.tls.clone()));
+                        let (http, router, closing) = (http.clone(), router.clone(), closing.child_token());
+                        let connection = Connection { http, router, peer, closing, link: Arc::default() };
+                        connections.spawn(connection, socket, self.tls.clone());
                     }
                     Err(error) => {
-                        // Most likely there are no file descriptors left; some will come free.
+                        // Most likely the rest of the process has used up the file descriptors.
                         tracing::warn!(%error, "could not accept a connection");
-                        sleep(Duration::from_millis(100)).await;
+                        if error.kind() != io::ErrorKind::ConnectionAborted {
+                            connections.evict();
+                        }
+                        sleep(RETRY_AFTER).await;
                     }
                 },
             }
         };
         drop(self.socket);
         closing.cancel();
-        let closed = async { while connections.join_next().await.is_some() {} };
+        let closed = async { while connections.next_closed().await.is_some() {} };
         _ = timeout_at(deadline.min(Instant::now() + CLOSE_TIMEOUT), closed).await;
+    }
+}
+
+/// The connections that are open.
+#[derive(Default)]
+struct Connections {
+    tasks: JoinSet<()>,
+    links: HashMap<task::Id, Arc<Link>>,
+}
+
+impl Connections {
+    fn spawn(&mut self, connection: Connection, socket: TcpStream, tls: Option<Tls>) {
+        let link = connection.link.clone();
+        self.links.insert(self.tasks.spawn(connection.open(socket, tls)).id(), link);
+        gauge!("taskhold_open_connections").increment(1);
+    }
+
+    async fn next_closed(&mut self) -> Option<()> {
+        let closed = self.tasks.join_next_with_id().await?;
+        self.links.remove(&closed.map_or_else(|error| error.id(), |(id, ())| id));
+        gauge!("taskhold_open_connections").decrement(1);
+        Some(())
+    }
+
+    /// Closes idle connections, unless some are closing already. Choosing them means looking at
+    /// all, so several go at a time.
+    fn evict(&self) {
+        let links = || self.links.values().map(|link| &**link);
+        if !links().any(|link| link.cut.is_cancelled()) {
+            let evicted = Link::evict(links(), self.links.len().div_ceil(64));
+            counter!("taskhold_connections_evicted_total").increment(evicted as u64);
+        }
     }
 }
 
@@ -106,6 +168,7 @@ struct Connection {
     router: Router,
     peer: SocketAddr,
     closing: CancellationToken,
+    link: Arc<Link>,
 }
 
 impl Connection {
@@ -116,7 +179,8 @@ impl Connection {
         // needs.
         let secured = Box::pin(async {
             let handshake = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket));
-            match self.closing.run_until_cancelled(handshake).await {
+            let handshake = self.link.cut.run_until_cancelled(handshake);
+            match self.closing.run_until_cancelled(handshake).await.flatten() {
                 Some(Ok(Ok(socket))) => self.serve_http(socket).await,
                 Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
                 Some(Err(_)) | None => {}
@@ -126,12 +190,22 @@ impl Connection {
     }
 
     async fn serve_http(self, socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let Self { http, router, peer, closing } = self;
+        let Self { http, router, peer, closing, link } = self;
         let got_request = AtomicBool::new(false);
         let service = service_fn(|mut request: Request<Incoming>| {
             got_request.store(true, Ordering::Relaxed);
             request.extensions_mut().insert(ConnectInfo(peer));
-            router.clone().oneshot(request)
+            request.extensions_mut().insert(link.clone());
+            link.note_request();
+            // Only an operator gets a successful reply at these paths.
+            let path = request.uri().path();
+            let operator =
+                (path.starts_with("/admin/") || path == "/metrics").then(|| link.clone());
+            router.clone().oneshot(request).inspect_ok(move |response| {
+                if let Some(link) = operator.filter(|_| response.status().is_success()) {
+                    link.note_operator();
+                }
+            })
         });
         // Closes a connection that never sends a request. hyper's own timeout starts only once it
         // knows which version of HTTP the client uses.
@@ -146,6 +220,7 @@ impl Connection {
             biased;
             _ = connection.as_mut() => {}
             () = no_request_timeout => {}
+            () = link.cut.cancelled() => {}
             () = closing.cancelled() => {
                 connection.as_mut().graceful_shutdown();
                 _ = connection.await;

@@ -2,6 +2,7 @@
 
 mod access;
 mod builder;
+mod capacity;
 mod check;
 mod error;
 mod layers;
@@ -13,6 +14,8 @@ mod tls;
 use std::net::SocketAddr;
 
 pub use builder::Builder;
+#[cfg(all(unix, feature = "cli"))]
+pub(crate) use capacity::raise_open_files;
 #[cfg(feature = "cli")]
 pub(crate) use check::SettingProblem;
 pub use error::StartError;

@@ -22,6 +22,7 @@ pub(super) async fn serve(
     exchange: Exchange<'_>,
     shape: impl FnOnce(AgentCard) -> Value,
 ) -> Result<Response, Error> {
+    exchange.visit.waive_count();
     let service = exchange.service();
     let tenant = service.tenant_for_card(exchange.head, exchange.tenant).await?;
     let body = shape(service.card(&tenant));

@@ -1,9 +1,12 @@
 //! What the transports share: reading a request's head and body, and writing JSON back.
 
-use std::{net::SocketAddr, sync::OnceLock, time::Duration};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+};
 
 use axum::{
-    body::{Body, HttpBody},
+    body::Body,
     extract::ConnectInfo,
     http::{
         HeaderValue, StatusCode,
@@ -13,26 +16,34 @@ use axum::{
     response::Response,
 };
 use bytes::Bytes;
-use http_body_util::BodyExt;
 use serde::Serialize;
 use serde_json::Value;
 use taskhold_core::{
     auth::CheckedHead,
+    budget::Visit,
     service::{ActiveExtensions, ClientCall, Operation, Reply, RequestInfo, Service},
 };
 use taskhold_protocol::{
     headers,
-    model::{Dialect, Error, Metadata},
+    model::{Dialect, Error, Metadata, limits::JsonCounts},
 };
-use tokio::{sync::OnceCell, time::timeout};
+use tokio::sync::OnceCell;
 
-use super::Transport;
+use super::{
+    Transport,
+    body::{collect_for, discard},
+};
 
 const JSON: &str = "application/json";
 const A2A_JSON: &str = "application/a2a+json";
 
-/// The longest that a client may fall silent in the middle of a body.
-const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// The peak memory of a send, as a multiple of its body. This was measured with 15 MB of text and
+/// an agent that echoes it.
+const COPIES_OF_TEXT: usize = 14;
+/// How many of those copies are parsed ones, in which each JSON value takes memory of its own.
+const PARSED_COPIES: usize = 7;
+/// A body up to this size is not searched for JSON values, since it cannot hold many.
+const TINY_BYTES: usize = 1 << 10;
 
 /// One HTTP request, without its body.
 #[derive(Clone, Copy)]
@@ -41,6 +52,8 @@ pub(crate) struct Exchange<'a> {
     pub head: &'a Parts,
     /// The tenant that the path names.
     pub tenant: Option<&'a str>,
+    /// What the request holds of the budgets.
+    pub visit: &'a Arc<Visit>,
     /// The cached result of checking the request's head. A request for a card or a health check
     /// never needs it.
     pub checked_head: &'a OnceCell<Result<CheckedHead, Error>>,
@@ -88,8 +101,17 @@ impl<'a> Exchange<'a> {
         let peer = self.head.extensions.get::<ConnectInfo<SocketAddr>>().map(|info| info.0);
         let (checked, headers, path_tenant) =
             (self.checked().await?, &self.head.headers, self.tenant);
-        let request_info =
-            RequestInfo { checked, headers, peer, method, dialect, path_tenant, body_tenant };
+        let visit = self.visit;
+        let request_info = RequestInfo {
+            checked,
+            visit,
+            headers,
+            peer,
+            method,
+            dialect,
+            path_tenant,
+            body_tenant,
+        };
         let call = self.service().admit(request_info).await?;
         self.extensions.get_or_init(|| call.extensions.clone());
         Ok(call)
@@ -134,7 +156,7 @@ impl<'a> Exchange<'a> {
 
     /// The body, which must be JSON unless it is empty.
     pub(crate) async fn read(&self, body: Body) -> Result<Bytes, Error> {
-        let bytes = self.read_bytes(body, 0).await?;
+        let bytes = self.read_bytes(body, 0, JsonCounts::overhead).await?;
         if !bytes.is_empty() && self.request_type().is_none() {
             return Err(Error::UnsupportedMediaType);
         }
@@ -143,14 +165,28 @@ impl<'a> Exchange<'a> {
         Ok(bytes.slice(start..))
     }
 
-    /// Reads the body, unless the head alone is reason to refuse the request. `framing` bytes do
-    /// not count toward the size limit.
-    pub(crate) async fn read_bytes(&self, body: Body, framing: usize) -> Result<Bytes, Error> {
-        if let Err(refusal) = self.checked().await {
-            tokio::spawn(discard(body));
+    /// Reads the body and gets the room to serve it, unless the head alone is reason to refuse the
+    /// request. `framing` bytes do not count toward the size limit. `overhead` says how much more
+    /// memory than its text the body takes once it is parsed.
+    pub(crate) async fn read_bytes(
+        &self,
+        body: Body,
+        framing: usize,
+        overhead: fn(&[u8]) -> usize,
+    ) -> Result<Bytes, Error> {
+        let enter =
+            async { self.service().enter(self.visit, self.checked().await?, self.tenant).await };
+        if let Err(refusal) = enter.await {
+            discard(body);
             return Err(refusal);
         }
-        collect(body, self.transport.max_request_bytes, framing).await
+        let bytes =
+            collect_for(self.visit, body, self.transport.max_request_bytes, framing).await?;
+        if bytes.len() > TINY_BYTES {
+            let cost = COPIES_OF_TEXT * bytes.len() + PARSED_COPIES * overhead(&bytes);
+            self.visit.reserve_work(cost).await?;
+        }
+        Ok(bytes)
     }
 
     fn request_type(&self) -> Option<&'static str> {
@@ -178,32 +214,4 @@ impl<'a> Exchange<'a> {
         }
         response
     }
-}
-
-/// Reads a body of at most `limit` bytes. `framing` bytes do not count toward the limit.
-pub(crate) async fn collect(mut body: Body, limit: usize, framing: usize) -> Result<Bytes, Error> {
-    let most = limit.saturating_add(framing);
-    let mut bytes = Vec::new();
-    let mut too_large = body.size_hint().lower() > most as u64;
-    while !too_large {
-        let frame = match timeout(BODY_IDLE_TIMEOUT, body.frame()).await {
-            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
-            Ok(None) => break,
-            _ => return Err(Error::InvalidRequest("the body broke off".into())),
-        };
-        too_large = bytes.len() + frame.len() > most;
-        bytes.extend_from_slice(&frame);
-    }
-    if too_large {
-        tokio::spawn(discard(body));
-        return Err(Error::TooLarge { what: "request", limit });
-    }
-    Ok(bytes.into())
-}
-
-/// Reads and drops the rest of a body, for up to five seconds. Closing a socket with unread bytes
-/// resets it, and a client that is still sending would never see the refusal.
-async fn discard(mut body: Body) {
-    let rest = async { while let Some(Ok(_)) = body.frame().await {} };
-    _ = timeout(Duration::from_secs(5), rest).await;
 }

@@ -161,7 +161,7 @@ pub(super) fn failure(id: &Id, error: Value) -> impl Serialize {
     Failure { jsonrpc: "2.0", id, error }
 }
 
-fn error_object(error: &Error) -> Value {
+pub(super) fn error_object(error: &Error) -> Value {
     let (code, message) = (error.codes().json_rpc, error.to_string());
     json!({ "code": code, "message": message, "data": json::details(error) })
 }

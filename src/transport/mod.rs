@@ -4,6 +4,7 @@
 //! (`/tasks/1:cancel`) and an optional tenant before them, and neither suits a router's patterns.
 
 mod adk;
+mod body;
 mod card;
 pub(crate) mod dialects;
 mod exchange;
@@ -20,17 +21,18 @@ use std::sync::{Arc, OnceLock};
 use axum::{
     Router,
     extract::{Request, State},
-    http::{Method, StatusCode},
+    http::{HeaderValue, Method, StatusCode, Version, header::CONNECTION},
     response::{IntoResponse, Response},
     routing::any,
 };
-pub(crate) use exchange::collect;
+pub(crate) use body::collect;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
-use taskhold_core::{readiness::Readiness, service::Service};
+use taskhold_core::{budget::Visit, readiness::Readiness, service::Service};
+use taskhold_protocol::model::Error;
 use tokio::sync::OnceCell;
 
-use self::exchange::Exchange;
+use self::{body::Metered, exchange::Exchange};
 
 /// The first path segments that the server uses itself. No tenant may have one of them as its id.
 pub(crate) const RESERVED_SEGMENTS: &[&str] = &[
@@ -78,8 +80,9 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         all => (None, all),
     };
     let (checked_head, extensions) = (&OnceCell::new(), &OnceLock::new());
+    let visit = &Arc::new(Visit::new(head.extensions.get().cloned()));
     let exchange =
-        Exchange { transport: &transport, head: &head, tenant, checked_head, extensions };
+        Exchange { transport: &transport, head: &head, tenant, visit, checked_head, extensions };
 
     let mcp_tenant = mcp::tenant_at(exchange, path).await;
     let result = match (&head.method, tenant, path) {
@@ -101,13 +104,37 @@ async fn serve(State(transport): State<Arc<Transport>>, request: Request) -> Res
         _ => dialects::serve(exchange, path, body).await,
     };
     let mut response = result.unwrap_or_else(|error| rest::refuse(exchange, &error));
+    let is_stranger = matches!(checked_head.get(), Some(Err(_)));
+    if visit.is_uncounted()
+        && !is_stranger
+        && let Err(refusal) =
+            Box::pin(transport.service.count_stray(visit, &head, mcp_tenant.or(tenant))).await
+    {
+        response = refuse(exchange, if mcp_tenant.is_some() { &[] } else { path }, &refusal);
+    }
+    if visit.is_turned_away() && head.version < Version::HTTP_2 {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     if let Some(activated) = extensions.get() {
         activated.echo(&head.headers, response.headers_mut());
     }
-    response
+    response.map(|body| Metered::wrap(body, visit.clone()))
+}
+
+/// Refuses a request that was never parsed, in the form of the transport that its path belongs to.
+fn refuse(exchange: Exchange<'_>, path: &[&str], error: &Error) -> Response {
+    match (&exchange.head.method, path) {
+        (&Method::POST, []) => {
+            jsonrpc::refuse(exchange, &None, error, jsonrpc::error_object(error))
+        }
+        #[cfg(feature = "grpc")]
+        (&Method::POST, [grpc::SERVICE, _]) => grpc::refuse(error),
+        _ => rest::refuse(exchange, error),
+    }
 }
 
 async fn serve_probe(exchange: Exchange<'_>, probe: &str) -> Response {
+    exchange.visit.waive_count();
     let problems =
         if probe == "ready" { exchange.transport.readiness.problems().await } else { Vec::new() };
     if !problems.is_empty() {

@@ -171,12 +171,13 @@ pub(super) async fn execute(
         let problem = "This path is not in the version that A2A-Version names";
         return Err(Error::VersionNotSupported(problem.into()));
     }
-    let body = exchange.read(body).await?;
-    let body = if body.is_empty() { "{}" } else { json::well_formed(&body)? };
-    let operation = read(body)?;
-
-    let (in_body, in_query): (Routing, Routing) =
-        (parse(body)?, convert(Value::from(exchange.query()))?);
+    // The body is dropped once it is parsed, since it may be large.
+    let (operation, in_body): (_, Routing) = {
+        let body = exchange.read(body).await?;
+        let body = if body.is_empty() { "{}" } else { json::well_formed(&body)? };
+        (read(body)?, parse(body)?)
+    };
+    let in_query: Routing = convert(Value::from(exchange.query()))?;
     let route = format!("{} {}", exchange.head.method, exchange.head.uri.path());
     exchange.execute(&route, dialect, in_body.tenant().or(in_query.tenant()), operation).await
 }

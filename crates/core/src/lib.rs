@@ -9,6 +9,8 @@ pub mod auth;
 #[doc(hidden)]
 pub mod background;
 mod backoff;
+#[doc(hidden)]
+pub mod budget;
 mod metric_catalog;
 pub mod push;
 #[doc(hidden)]

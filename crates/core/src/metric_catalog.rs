@@ -76,6 +76,12 @@ const METRICS: &[(Kind, &str, &[Dimension], &str)] = &[
         "Calls that were not let in"),
     (Gauge, "taskhold_open_streams", &[],
         "Streams that are open on this node"),
+    (Gauge, "taskhold_open_connections", &[],
+        "Connections that are open on this node"),
+    (Counter, "taskhold_connections_evicted_total", &[],
+        "Idle connections that were closed to make room for new ones"),
+    (Counter, "taskhold_overload_refusals_total", &[("budget", &["connections", "bytes"])],
+        "Requests that were refused because the node or their tenant was at a budget"),
 
     (Counter, "taskhold_tasks_created_total", &[],
         "Tasks that this node created"),

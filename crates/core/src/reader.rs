@@ -20,7 +20,7 @@ use crate::{
 
 /// The most bytes of logs that are read for one page of tasks. The first task is always included,
 /// even if it alone is larger.
-const PAGE_BYTES: u64 = 8 << 20;
+pub(crate) const PAGE_BYTES: u64 = 8 << 20;
 /// How much of a log is read at a time when a stream catches up from the store.
 const TAIL_BYTES: usize = 1 << 20;
 /// The most bytes of a conversation's earlier tasks that an agent is given.

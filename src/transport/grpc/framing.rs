@@ -1,31 +1,30 @@
 //! gRPC's use of HTTP: one message in, and one or many out with a status after them.
 
-use std::marker::PhantomData;
+use std::convert::Infallible;
 
 use axum::{
     body::Body,
-    http::{HeaderValue, StatusCode, header::CONTENT_TYPE},
+    http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use bytes::{Buf, Bytes};
-use futures_util::{Stream, stream};
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
 use prost::Message;
 use taskhold_protocol::{
     headers,
     model::{Error, limits},
 };
-use tonic::{
-    Status,
-    codec::{BufferSettings, EncodeBody, EncodeBuf, Encoder},
-    metadata::GRPC_CONTENT_TYPE,
-};
+use tonic::{Status, metadata::GRPC_CONTENT_TYPE};
 
-use super::status;
 use crate::transport::Exchange;
 
 /// The size of the prefix before each message: a flag that says whether it is compressed, and its
 /// length.
 pub(super) const PREFIX_BYTES: usize = 5;
+/// Messages that are ready together leave in one write, up to about this size.
+const WRITE_BYTES: usize = 64 << 10;
 
 /// Reads a call's one message, and answers with what `handle` makes of it.
 pub(super) async fn serve<F: Future<Output = Result<Response, Error>>>(
@@ -46,7 +45,7 @@ pub(super) async fn serve<F: Future<Output = Result<Response, Error>>>(
             _ => Err(Error::InvalidRequest("the body must be one gRPC message".into())),
         }
     };
-    result.await.unwrap_or_else(|error| status::of(&error).into_http())
+    result.await.unwrap_or_else(|error| super::refuse(&error))
 }
 
 pub(super) fn parse<M: Message + Default>(message: Bytes) -> Result<M, Error> {
@@ -66,12 +65,41 @@ pub(super) fn one(message: impl Message + 'static) -> Response {
 }
 
 /// Sends messages up to the first error, which becomes the call's status.
+///
+/// This does not use tonic's encoder, whose buffer stays as large as a stream's largest message.
 pub(super) fn many<M: Message + 'static>(
     messages: impl Stream<Item = Result<M, Status>> + Send + 'static,
 ) -> Response {
-    let body =
-        EncodeBody::new_server(Protobuf(PhantomData), messages, None, Default::default(), None);
+    let ended = stream::iter([Err(Status::ok(""))]);
+    let writes = stream::unfold(Some(Box::pin(messages.chain(ended))), |messages| async {
+        let (mut messages, mut data) = (messages?, Vec::new());
+        let mut next = messages.next().await;
+        while let Some(Ok(message)) = &next {
+            encode(message, &mut data);
+            let has_space = data.len() < WRITE_BYTES;
+            next = has_space.then(|| messages.next().now_or_never()).flatten().flatten();
+        }
+        let data = (!data.is_empty()).then(|| Frame::data(Bytes::from(data)));
+        let last = next.and_then(Result::err).map(|status| trailers(&status));
+        let rest = last.is_none().then_some(messages);
+        Some((stream::iter([data, last].into_iter().flatten()), rest))
+    });
+    let body = StreamBody::new(writes.flatten().map(Ok::<_, Infallible>));
     ([(CONTENT_TYPE, GRPC_CONTENT_TYPE)], Body::new(body)).into_response()
+}
+
+fn encode(message: &impl Message, data: &mut Vec<u8>) {
+    let length = message.encoded_len();
+    data.reserve(PREFIX_BYTES + length);
+    data.put_u8(0);
+    data.put_u32(length.try_into().unwrap_or(u32::MAX));
+    message.encode(data).expect("a vector takes any write");
+}
+
+fn trailers(status: &Status) -> Frame<Bytes> {
+    let mut trailers = HeaderMap::new();
+    status.add_header(&mut trailers).expect("a status is encoded to fit in headers");
+    Frame::trailers(trailers)
 }
 
 /// A 404 like any other unknown path, with the status that gRPC clients expect of one.
@@ -84,22 +112,4 @@ fn no_compression() -> Response {
     let mut response = Status::unimplemented("Send the message uncompressed").into_http();
     response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("identity"));
     response
-}
-
-struct Protobuf<M>(PhantomData<M>);
-
-impl<M: Message> Encoder for Protobuf<M> {
-    type Item = M;
-    type Error = Status;
-
-    fn encode(&mut self, message: M, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.reserve(message.encoded_len());
-        message.encode(buffer).map_err(|_| status::of(&Error::Internal))
-    }
-
-    /// The buffer starts small (the first size), because an idle stream keeps it. Messages that are
-    /// ready together are sent in one write, of up to about the second size.
-    fn buffer_settings(&self) -> BufferSettings {
-        BufferSettings::new(1 << 10, 64 << 10)
-    }
 }

@@ -10,7 +10,7 @@ use tonic_health::pb::{
 };
 
 use super::framing;
-use crate::transport::{Exchange, Transport, exchange::collect};
+use crate::transport::{Exchange, Transport, collect};
 
 /// The first segment of each call's path.
 pub(crate) const SERVICE: &str = "grpc.health.v1.Health";
@@ -27,12 +27,16 @@ pub(crate) async fn serve(
     method: &str,
     body: Body,
 ) -> Response {
+    exchange.visit.waive_count();
     // This needs no authentication, so the body is limited to what a service's name needs.
     let body = collect(body, 1 << 10, framing::PREFIX_BYTES);
     framing::serve(exchange, body, |message| async move {
         let HealthCheckRequest { service } = framing::parse(message)?;
         // The empty name stands for the whole server.
         let is_served = matches!(&*service, "" | super::SERVICE);
+        if method == "Watch" {
+            exchange.visit.enter(&transport.service.budgets, None)?;
+        }
         Ok(match (method, is_served) {
             ("Check", true) => framing::one(report(probe(transport).await)),
             ("Check", false) => Status::not_found("There is no such service").into_http(),

@@ -33,7 +33,7 @@ pub(super) const SERVICE: &str = "lf.a2a.v1.A2AService";
 const FIRST_EVENT_ID: &str = "first-event-id";
 
 pub(super) async fn serve(exchange: Exchange<'_>, method: &str, body: Body) -> Response {
-    let body = exchange.read_bytes(body, framing::PREFIX_BYTES);
+    let body = exchange.read_bytes(body, framing::PREFIX_BYTES, |_| 0);
     framing::serve(exchange, body, |message| async move {
         let Some((tenant, operation)) = request(exchange, method, message)? else {
             return Ok(framing::no_such_method());
@@ -41,6 +41,10 @@ pub(super) async fn serve(exchange: Exchange<'_>, method: &str, body: Body) -> R
         call(exchange, &tenant, operation).await
     })
     .await
+}
+
+pub(super) fn refuse(error: &Error) -> Response {
+    status::of(error).into_http()
 }
 
 /// The tenant that a request names and what it asks for, or `None` if there is no such method.

@@ -9,13 +9,14 @@ use taskhold_protocol::{
 };
 
 use super::{ActiveExtensions, Service, card, telemetry::note_refusal};
-use crate::{agent::Request, auth::CheckedHead, tenant::Tenant};
+use crate::{agent::Request, auth::CheckedHead, budget::Visit, tenant::Tenant};
 
 /// What a transport knows about a request, apart from the operation's parameters.
 #[derive(Clone, Copy)]
 pub struct RequestInfo<'a> {
     /// The result of [`Service::check_head`].
     pub checked: &'a CheckedHead,
+    pub visit: &'a Arc<Visit>,
     /// HTTP headers, or gRPC metadata.
     pub headers: &'a HeaderMap,
     pub peer: Option<SocketAddr>,
@@ -37,6 +38,7 @@ pub struct ClientCall<'a> {
     /// Set by a transport that has no other way to a result than to follow the task. Its streams
     /// open whatever the card says, and go on past a question.
     pub follows_to_the_end: bool,
+    pub(super) visit: Arc<Visit>,
     headers: &'a HeaderMap,
     peer: Option<SocketAddr>,
     method: &'a str,
@@ -53,6 +55,33 @@ impl Service {
         self.guard.check_head(head, tenant).await.inspect_err(note_refusal)
     }
 
+    /// Makes a request count against the tenant that its head leads to, before its body is read.
+    pub async fn enter(
+        &self,
+        visit: &Visit,
+        checked: &CheckedHead,
+        tenant: Option<&str>,
+    ) -> Result<(), Error> {
+        let admitted = self.guard.admit(checked, tenant).await.ok();
+        visit.enter(&self.budgets, admitted.as_ref().map(|(tenant, _)| tenant))
+    }
+
+    /// Counts a request that was answered before it could be admitted, such as a malformed one,
+    /// against the rate limit of the tenant that its head leads to.
+    pub async fn count_stray(
+        &self,
+        visit: &Visit,
+        head: &Parts,
+        tenant: Option<&str>,
+    ) -> Result<(), Error> {
+        if !visit.has_entered()
+            && let Ok(checked) = self.guard.check_head(head, tenant).await
+        {
+            self.enter(visit, &checked, tenant).await?;
+        }
+        visit.count().inspect_err(note_refusal)
+    }
+
     pub async fn admit<'a>(&self, request_info: RequestInfo<'a>) -> Result<ClientCall<'a>, Error> {
         self.try_admit(request_info).await.inspect_err(note_refusal)
     }
@@ -67,7 +96,9 @@ impl Service {
         let (tenant, owner) = self.guard.admit(request_info.checked, named).await?;
         // Count the request only after authentication, so that unauthenticated requests cannot use
         // up a tenant's rate limit.
-        self.limiter.count_call(&tenant)?;
+        let visit = request_info.visit.clone();
+        visit.enter(&self.budgets, Some(&tenant))?;
+        visit.count()?;
         let extensions = ActiveExtensions::by(request_info.headers, &tenant)?;
         let RequestInfo { dialect, headers, peer, method, .. } = request_info;
         let follows_to_the_end = false;
@@ -77,6 +108,7 @@ impl Service {
             dialect,
             extensions,
             follows_to_the_end,
+            visit,
             headers,
             peer,
             method,
@@ -98,7 +130,18 @@ impl<'a> ClientCall<'a> {
     pub fn by_operator(tenant: Arc<Tenant>, owner: Owner, headers: &'a HeaderMap) -> Self {
         let (dialect, extensions) = (Dialect::V1_0, ActiveExtensions(Vec::new()));
         let (follows_to_the_end, peer, method) = (false, None, "admin");
-        Self { owner, tenant, dialect, extensions, follows_to_the_end, headers, peer, method }
+        let visit = Arc::default();
+        Self {
+            owner,
+            tenant,
+            dialect,
+            extensions,
+            follows_to_the_end,
+            visit,
+            headers,
+            peer,
+            method,
+        }
     }
 
     /// The fullest card that the caller may see, without the fields that the server adds.

@@ -6,7 +6,10 @@ use sha2::{Digest, Sha256};
 use taskhold_protocol::model::{Error, ListTasks, TaskId, TaskPage, Timestamp, limits};
 
 use super::{ClientCall, Service, history_length};
-use crate::store::Filter;
+use crate::{
+    reader::{PAGE_BYTES, Read, bare_task},
+    store::{Filter, TaskRow},
+};
 
 impl Service {
     pub(super) async fn list(
@@ -25,8 +28,19 @@ impl Service {
 
         let after = token.as_ref().map(|token| (token.at, &token.id));
         let with_artifacts = request.include_artifacts.unwrap_or(false);
-        let reader = &self.supervisor.node().reader;
-        let page = reader.page(owner, &filter, after, page_size as usize, with_artifacts);
+        let page = async {
+            let size = page_size as usize;
+            let rows = self.store().list(owner, &filter, after, size + 1).await?;
+            let bytes = |row: &TaskRow| if with_artifacts { row.bytes } else { row.outline_bytes };
+            // A page's first task is read whatever its size.
+            let most = PAGE_BYTES.max(rows.first().map_or(0, bytes));
+            call.visit.reserve_read(most.min(rows.iter().take(size).map(bytes).sum())).await?;
+            let show = |row: &TaskRow, read: Read<'_>| {
+                read.map_or_else(|| bare_task(row), |(_, view)| view.into())
+            };
+            let reader = &self.supervisor.node().reader;
+            Ok::<_, Error>(reader.page_of(rows, size, with_artifacts, show).await?)
+        };
         let total = async {
             match &token {
                 Some(token) => Ok(token.total),

@@ -7,7 +7,6 @@ mod call;
 mod card;
 mod conversation;
 mod extensions;
-mod limiter;
 mod list;
 mod locks;
 mod operation;
@@ -15,6 +14,7 @@ mod push;
 mod resend;
 mod retry;
 mod send;
+mod settle;
 mod signer;
 mod stream;
 mod telemetry;
@@ -31,11 +31,10 @@ use taskhold_protocol::model::{
     Alias, ContextId, Dialect, Error, GetTask, Owner, Task, TaskId, limits,
 };
 
-use self::{
-    limiter::TenantLimiter, locks::Locks, resend::Resends, stream::Until, telemetry::CallTelemetry,
-};
+use self::{locks::Locks, resend::Resends, stream::Until, telemetry::CallTelemetry};
 use crate::{
     auth::Guard,
+    budget::{Budgets, Capacity},
     push::PushService,
     store::{Store, TaskRow},
     supervisor::Supervisor,
@@ -44,8 +43,8 @@ use crate::{
 pub struct Service {
     pub supervisor: Supervisor,
     pub push: Arc<PushService>,
+    pub budgets: Budgets,
     guard: Guard,
-    limiter: TenantLimiter,
     resends: Resends,
     /// Makes the messages of one conversation join its line in the order of their arrival.
     joining: Locks<(Owner, ContextId)>,
@@ -67,13 +66,18 @@ impl Service {
             supervisor,
             push,
             guard,
-            limiter: TenantLimiter::default(),
+            budgets: Budgets::new(Capacity::UNLIMITED),
             resends,
             joining: Locks::default(),
             public_url,
             signer: None,
             serves_grpc: false,
         }
+    }
+
+    /// Keeps requests within `budgets`. Without this, only the tenants' own limits apply.
+    pub fn within(self, budgets: Budgets) -> Self {
+        Self { budgets, ..self }
     }
 
     pub async fn execute(
@@ -113,6 +117,7 @@ impl Service {
     async fn get(&self, call: &ClientCall<'_>, request: GetTask) -> Result<Reply, Error> {
         let length = history_length("historyLength", request.history_length)?;
         let row = self.require(call, "id", &request.id).await?;
+        call.visit.reserve_read(row.bytes).await?;
         let mut task = Task::from(self.supervisor.node().reader.view(&row).await?);
         task.trim_history(length);
         Ok(Reply::Task(task, row.dialect))
@@ -120,6 +125,7 @@ impl Service {
 
     async fn cancel(&self, call: &ClientCall<'_>, id: &TaskId) -> Result<Reply, Error> {
         let row = self.require(call, "id", id).await?;
+        call.visit.reserve_read(row.bytes).await?;
         Ok(Reply::Task(self.supervisor.cancel(&row.id).await?.into(), row.dialect))
     }
 
@@ -131,6 +137,7 @@ impl Service {
     ) -> Result<Reply, Error> {
         call.require_streaming()?;
         let row = self.require(call, "id", id).await?;
+        call.visit.reserve_read(row.bytes).await?;
         let finished = |state| {
             Error::Unsupported(format!(
                 "The task is {state}, and has no more events; get it instead"
@@ -148,7 +155,7 @@ impl Service {
         if after.is_none() && view.state().is_terminal() {
             return Err(finished(view.state()));
         }
-        let stream = EventStream::of_task(view, None, subscription, Until::Terminal);
+        let stream = EventStream::of_task(call, view, None, subscription, Until::Terminal);
         Ok(Reply::Stream(stream, row.dialect))
     }
 

@@ -4,7 +4,7 @@
 //! one commit with a given key can succeed. The look-up and the lock in this module catch a copy
 //! earlier, before it reaches the agent.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use sha2::{Digest, Sha256};
 use taskhold_protocol::model::{Message, Metadata, Owner, TaskId, Timestamp};
@@ -24,19 +24,41 @@ pub(super) fn dedup_key(
     // Messages in the preamble may have ids that the server generated, which differ on each send.
     // So only their roles and parts are hashed.
     let contents: Vec<_> = preamble.iter().map(|earlier| (earlier.role, &earlier.parts)).collect();
-    let json = serde_json::to_vec(&(&owner.tenant, &owner.caller, contents, message, metadata));
-    hash(&json.expect("messages are plain data"))
+    let mut hasher = Hasher::default();
+    serde_json::to_writer(
+        &mut hasher,
+        &(&owner.tenant, &owner.caller, contents, message, metadata),
+    )
+    .expect("messages are plain data");
+    hasher.key()
 }
 
 /// The dedup key of a retry. It cannot equal a message's key, because a message is hashed as JSON
 /// and this text is not JSON.
 pub(super) fn retry_dedup_key(failed: &TaskId, from: Option<&str>) -> DedupKey {
     let from = from.map(|step| format!(" from {step}")).unwrap_or_default();
-    hash(format!("retry {failed}{from}").as_bytes())
+    Hasher(Sha256::new_with_prefix(format!("retry {failed}{from}"))).key()
 }
 
-fn hash(bytes: &[u8]) -> DedupKey {
-    DedupKey(Sha256::digest(bytes)[..16].try_into().expect("a hash has 32 bytes"))
+/// Hashes what is written to it, so that a large message is not copied first.
+#[derive(Default)]
+struct Hasher(Sha256);
+
+impl Hasher {
+    fn key(self) -> DedupKey {
+        DedupKey(self.0.finalize()[..16].try_into().expect("a hash has 32 bytes"))
+    }
+}
+
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) struct Resends {

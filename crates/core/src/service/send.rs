@@ -47,13 +47,11 @@ impl Service {
     ) -> Result<Reply, Error> {
         let blocking = !sending.request.configuration.return_immediately;
         let (accepted, history) = self.accept(call, sending, blocking).await?;
-        let (mut view, mut subscription, dialect) = match accepted {
+        let (view, subscription, dialect) = match accepted {
             Accepted::Direct(message) => return Ok(Reply::Message(message)),
             Accepted::Task(view, subscription, dialect) => (view, subscription, dialect),
         };
-        while blocking && !view.state().is_settled() {
-            view.follow(&subscription.next().await?);
-        }
+        let view = if blocking { self.settle(call, view, subscription).await? } else { view };
         let mut task = Task::from(view);
         task.trim_history(history);
         Ok(Reply::Task(task, dialect))
@@ -70,9 +68,10 @@ impl Service {
             (Accepted::Direct(message), _) => {
                 Reply::Stream(EventStream::of_message(message), call.dialect)
             }
-            (Accepted::Task(view, subscription, dialect), history) => {
-                Reply::Stream(EventStream::of_task(view, history, subscription, until), dialect)
-            }
+            (Accepted::Task(view, subscription, dialect), history) => Reply::Stream(
+                EventStream::of_task(call, view, history, subscription, until),
+                dialect,
+            ),
         })
     }
 
@@ -141,6 +140,7 @@ impl Service {
     ) -> Result<Option<Accepted>, Error> {
         let Some(id) = self.resends.first_task(send.dedup).await? else { return Ok(None) };
         let row = self.store().find(&call.owner, &id).await?.ok_or(Error::TaskNotFound)?;
+        call.visit.reserve_read(row.bytes).await?;
         // The push config is not part of the dedup key, so a resend may bring a new one.
         if let Some(webhook) = &send.webhook {
             Box::pin(self.push.create(&row, webhook)).await?;
@@ -155,14 +155,14 @@ impl Service {
         send: &CheckedSend,
     ) -> Result<Accepted, Refusal> {
         if let Some(id) = &send.message.task_id {
-            return self.answer(&self.require(call, "message.taskId", id).await?, send).await;
+            return self.answer(call, &self.require(call, "message.taskId", id).await?, send).await;
         }
         let predecessor = match &send.alias {
             Some(alias) => self.find(call, alias).await?,
             None => None,
         };
         match predecessor {
-            Some(row) if !row.state.is_terminal() => match self.answer(&row, send).await {
+            Some(row) if !row.state.is_terminal() => match self.answer(call, &row, send).await {
                 // The task has just finished. Try again, so that the message starts a new task
                 // under the same alias.
                 Err(Refusal::Error(Error::Unsupported(_))) if self.has_finished(&row).await? => {
@@ -178,10 +178,16 @@ impl Service {
         Ok(self.store().find(&row.owner, &row.id).await?.is_some_and(|now| now.state.is_terminal()))
     }
 
-    async fn answer(&self, row: &TaskRow, send: &CheckedSend) -> Result<Accepted, Refusal> {
+    async fn answer(
+        &self,
+        call: &ClientCall<'_>,
+        row: &TaskRow,
+        send: &CheckedSend,
+    ) -> Result<Accepted, Refusal> {
         if send.message.context_id.as_ref().is_some_and(|id| *id != row.context_id) {
             return Err(Error::invalid("message.contextId", "is not the task's context").into());
         }
+        call.visit.reserve_read(row.bytes).await?;
         // The task itself refuses an answer to a question that it asks after `row` was read.
         if let Some(question) = &send.question {
             let shown = self.supervisor.node().reader.view(row).await?.status.message;
@@ -237,7 +243,7 @@ impl Service {
         if let Some(line) = line.as_ref().filter(|_| alias.is_none())
             && let Some(asking) = Box::pin(self.asking_task(line)).await?
         {
-            return match Box::pin(self.answer(asking, send)).await {
+            return match Box::pin(self.answer(call, asking, send)).await {
                 // The question has just closed, so look at the line again.
                 Err(Refusal::Error(Error::Unsupported(_))) => Err(Refusal::Raced),
                 result => result,

@@ -20,9 +20,9 @@ pub struct Signer {
     pub(super) fingerprint: [u8; 32],
     /// The protected header, in base64url.
     header: String,
-    /// Cached signatures, by the hash of what was signed. Signing is slow, and anyone may ask for a
-    /// card.
-    cache: Mutex<HashMap<[u8; 32], String>>,
+    /// Cached signatures, by the hash of their card. Canonicalizing and signing are slow, and anyone
+    /// may ask for a card.
+    cache: Mutex<HashMap<[u8; 32], Vec<CardSignature>>>,
 }
 
 impl Signer {
@@ -50,10 +50,19 @@ impl Signer {
         Ok(Self { key, algorithm, fingerprint, header, cache: Mutex::default() })
     }
 
+    pub(super) fn sign(&self, card: &AgentCard) -> Vec<CardSignature> {
+        let hash = Sha256::digest(serde_json::to_vec(card).expect("a card is plain data"));
+        let mut cache = self.cache.lock();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
+        }
+        cache.entry(hash.into()).or_insert_with(|| self.signatures(card)).clone()
+    }
+
     /// Before signing, the specification keeps required fields that are empty, but the official
     /// Python SDK drops all empty fields. If that makes a difference for this card, both forms are
     /// signed. A client needs only one of the signatures to be valid.
-    pub(super) fn sign(&self, card: &AgentCard) -> Vec<CardSignature> {
+    fn signatures(&self, card: &AgentCard) -> Vec<CardSignature> {
         let specified = json!(AgentCard { signatures: Vec::new(), ..card.clone() });
         let pruned = without_empties(&specified).filter(|pruned| *pruned != specified);
         [specified].iter().chain(&pruned).map(|payload| self.signature(payload)).collect()
@@ -62,14 +71,9 @@ impl Signer {
     fn signature(&self, payload: &Value) -> CardSignature {
         let payload = serde_json_canonicalizer::to_vec(payload).expect("a card is plain data");
         let input = format!("{}.{}", self.header, URL_SAFE_NO_PAD.encode(payload));
-        let mut cache = self.cache.lock();
-        if cache.len() >= MAX_CACHED {
-            cache.clear();
-        }
-        let signature = cache.entry(Sha256::digest(&input).into()).or_insert_with(|| {
-            crypto::sign(input.as_bytes(), &self.key, self.algorithm).expect("the key was tried")
-        });
-        CardSignature { protected: self.header.clone(), signature: signature.clone() }
+        let signature =
+            crypto::sign(input.as_bytes(), &self.key, self.algorithm).expect("the key was tried");
+        CardSignature { protected: self.header.clone(), signature }
     }
 }
 

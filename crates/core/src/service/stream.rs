@@ -13,8 +13,12 @@ use futures_util::{
 use metrics::gauge;
 use taskhold_protocol::model::{Error, Message, StreamResponse, Task, TaskState};
 
-use super::{ClientCall, Reply, Service, limiter::StreamPermit};
-use crate::{supervisor::Subscription, task::View};
+use super::{ClientCall, Reply, Service};
+use crate::{
+    budget::Grant,
+    supervisor::Subscription,
+    task::{Footprint, View},
+};
 
 pub struct Item {
     /// The number of the event. A direct reply has none.
@@ -27,7 +31,7 @@ pub struct Item {
 /// A stream that ends only after an item that is marked `last`, or after an error.
 pub struct EventStream {
     items: BoxStream<'static, Result<Item, Error>>,
-    permit: Option<StreamPermit>,
+    permit: Option<Grant>,
 }
 
 impl Service {
@@ -38,7 +42,7 @@ impl Service {
         call: &ClientCall<'_>,
         open: impl Future<Output = Result<Reply, Error>>,
     ) -> Result<Reply, Error> {
-        let permit = self.limiter.open_stream(&call.tenant)?;
+        let permit = self.budgets.open_stream(&call.tenant)?;
         let mut reply = open.await?;
         if let Reply::Stream(stream, _) = &mut reply {
             stream.permit = Some(permit);
@@ -82,6 +86,7 @@ impl EventStream {
     }
 
     pub(super) fn of_task(
+        call: &ClientCall<'_>,
         view: View,
         history: Option<usize>,
         subscription: Subscription,
@@ -90,6 +95,11 @@ impl EventStream {
         let (seq, mut task) = (view.seq, Task::from(view));
         task.trim_history(history);
         let initial_commands = until.item(seq, StreamResponse::Task(task).into());
+        // A transport that follows a task to the end keeps all that it has seen. It cannot wait for
+        // room, because it might wait for itself.
+        let (room, keeps_all) = (call.visit.another_room(), call.follows_to_the_end);
+        let (subscription, kept) =
+            if keeps_all { (subscription, Some(room)) } else { (subscription.within(room), None) };
         let rest = stream::unfold(
             (!initial_commands.last).then_some(subscription),
             move |subscription| async move {
@@ -100,7 +110,15 @@ impl EventStream {
                 Some((item, goes_on.then_some(subscription)))
             },
         );
-        Self::new(stream::iter([Ok(initial_commands)]).chain(rest.fuse()))
+        let mut stream = Self::new(stream::iter([Ok(initial_commands)]).chain(rest.fuse()));
+        if let Some(mut room) = kept {
+            let mut bytes = 0;
+            stream.edit(move |item| {
+                bytes += item.response.footprint();
+                room.resize(bytes);
+            });
+        }
+        stream
     }
 
     fn new(items: impl Stream<Item = Result<Item, Error>> + Send + 'static) -> Self {

@@ -14,11 +14,15 @@ use tokio::sync::{
 
 use super::{Node, Supervisor, router::RouterMessage};
 use crate::{
+    budget::{Room, cost_of_reading, wait_for_room},
     store::{StoreError, TaskRow},
-    task::{Event, View},
+    task::{Event, Footprint, View},
 };
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
+/// The most that one read of the store is expected to return. It ends with a whole record, which
+/// can be as large as a request.
+const LARGEST_READ: u64 = 16 << 20;
 
 /// The events of each commit.
 pub(super) type Events = broadcast::Receiver<Arc<[Event]>>;
@@ -45,6 +49,10 @@ pub struct Subscription {
     source: Source,
     /// Whether the store may hold events that `source` will not bring.
     behind: bool,
+    /// The memory for the events in `ready`.
+    room: Room,
+    /// How much of the log is known to lie before the cursor.
+    passed_bytes: u64,
 }
 
 impl Supervisor {
@@ -82,7 +90,22 @@ impl Subscription {
     fn new(supervisor: &Supervisor, view: &View, source: Source, behind: bool) -> Self {
         let (id, context_id) = (view.id.clone(), view.context_id.clone());
         let (supervisor, ready) = (supervisor.clone(), VecDeque::new());
-        Self { supervisor, id, context_id, cursor: view.seq, ready, source, behind }
+        Self {
+            supervisor,
+            id,
+            context_id,
+            cursor: view.seq,
+            ready,
+            source,
+            behind,
+            room: Room::default(),
+            passed_bytes: 0,
+        }
+    }
+
+    /// Makes the subscription wait for `room` before it takes in large events.
+    pub(crate) fn within(self, room: Room) -> Self {
+        Self { room, ..self }
     }
 
     /// The next event. This keeps retrying through an outage of the store, and fails only when the
@@ -92,6 +115,7 @@ impl Subscription {
             if let Some(event) = self.ready.pop_front() {
                 return Ok(event);
             }
+            self.room.resize(0);
             if self.behind {
                 // Boxed, so that the future of an idle subscription stays small.
                 Box::pin(self.catch_up()).await?;
@@ -106,7 +130,12 @@ impl Subscription {
                 }
             };
             match received {
-                Ok(events) => self.accept(events.iter().cloned()),
+                Ok(events) if self.room.try_resize(footprint(&events)).is_ok() => {
+                    self.accept(events.iter().cloned());
+                }
+                // The events are read from the store once there is room. A closed watch takes the
+                // place of the channel, which would keep later events in memory meanwhile.
+                Ok(_) => (self.source, self.behind) = (Source::Watch(watch::channel(()).1), true),
                 Err(RecvError::Lagged(_)) => self.behind = true,
                 Err(RecvError::Closed) => self.attach_again().await?,
             }
@@ -114,7 +143,9 @@ impl Subscription {
     }
 
     async fn catch_up(&mut self) -> Result<(), Error> {
-        match self.unread().await {
+        let unread = self.unread().await;
+        self.room.resize(unread.as_deref().map_or(0, footprint));
+        match unread {
             Ok(events) if events.is_empty() => self.behind = false,
             Ok(events) => self.accept(events),
             Err(StoreError::Unavailable(_)) => {
@@ -126,11 +157,20 @@ impl Subscription {
         Ok(())
     }
 
-    async fn unread(&self) -> Result<Vec<Event>, StoreError> {
+    async fn unread(&mut self) -> Result<Vec<Event>, StoreError> {
         let Node { reader, store, .. } = &*self.supervisor.node;
+        let Some(row) = store.rows(slice::from_ref(&self.id)).await?.pop() else {
+            let would_wait = matches!(self.source, Source::Watch(_));
+            return if would_wait { Err(StoreError::Erased) } else { Ok(Vec::new()) };
+        };
+        if row.seq <= self.cursor {
+            self.passed_bytes = row.bytes;
+            return Ok(Vec::new());
+        }
+        let cost = cost_of_reading(row.bytes.saturating_sub(self.passed_bytes).min(LARGEST_READ));
+        _ = wait_for_room(Duration::MAX, || self.room.try_resize(cost)).await;
         let events = reader.events(&self.id, &self.context_id, self.cursor).await?;
-        let will_wait = events.is_empty() && matches!(self.source, Source::Watch(_));
-        if will_wait && store.rows(slice::from_ref(&self.id)).await?.is_empty() {
+        if events.is_empty() && store.rows(slice::from_ref(&self.id)).await?.is_empty() {
             return Err(StoreError::Erased);
         }
         Ok(events)
@@ -153,4 +193,8 @@ impl Subscription {
             }
         }
     }
+}
+
+fn footprint(events: &[Event]) -> usize {
+    events.iter().map(|event| size_of_val(&*event.response) + event.response.footprint()).sum()
 }

@@ -23,6 +23,7 @@ mod decide;
 mod entry;
 mod export;
 mod failure;
+mod footprint;
 mod journal;
 mod log;
 mod machine;
@@ -44,6 +45,7 @@ pub use entry::{
 };
 pub use export::{Export, Questions};
 pub use failure::{Error as Failure, ErrorKind as FailureKind};
+pub(crate) use footprint::Footprint;
 pub use journal::{Journal, Place, Requirement, SavedCall};
 pub use log::{PendingRecord, Projection, decode};
 pub use machine::{Machine, Need};

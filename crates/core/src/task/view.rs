@@ -62,8 +62,8 @@ pub struct View {
     pub seq: u64,
     pub status: TaskStatus,
     pub(super) artifacts: IndexMap<ArtifactId, Artifact>,
-    history: Vec<Message>,
-    metadata: Metadata,
+    pub(super) history: Vec<Message>,
+    pub(super) metadata: Metadata,
 }
 
 impl View {

@@ -11,11 +11,23 @@ pub struct Limits {
     pub rate: Option<u32>,
     #[doc(hidden)]
     pub burst: Option<u32>,
+    #[doc(hidden)]
+    pub connections: Option<usize>,
+    #[doc(hidden)]
+    pub buffered_bytes: Option<usize>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { running: None, queued: 100_000, streams: 20_000, rate: None, burst: None }
+        Self {
+            running: None,
+            queued: 100_000,
+            streams: 20_000,
+            rate: None,
+            burst: None,
+            connections: None,
+            buffered_bytes: None,
+        }
     }
 }
 
@@ -36,6 +48,22 @@ impl Limits {
     /// The most streams that are open at once; 20,000 by default.
     pub fn max_streams(self, streams: usize) -> Self {
         Self { streams, ..self }
+    }
+
+    /// The most connections that have a request or a stream under way.
+    ///
+    /// By default it is a quarter of the server's `Builder::max_connections`, or nearly all of that
+    /// on a server with no other tenant.
+    pub fn max_connections(self, connections: usize) -> Self {
+        Self { connections: Some(connections), ..self }
+    }
+
+    /// The most memory that requests and replies take at once.
+    ///
+    /// By default it is a quarter of the server's `Builder::max_buffered_bytes`, or all of that on
+    /// a server with no other tenant.
+    pub fn max_buffered_bytes(self, bytes: usize) -> Self {
+        Self { buffered_bytes: Some(bytes), ..self }
     }
 
     /// The sustained rate of requests, for all the tenant's callers together. Unlimited by default.

@@ -77,8 +77,8 @@ pub enum Error {
         /// When to try again.
         retry_after: Duration,
     },
-    /// The store cannot be reached, or the server is stopping. It is safe to send the same request
-    /// again.
+    /// The store cannot be reached, or the server is stopping or overloaded. It is safe to send the
+    /// same request again.
     #[error("The server is unavailable; try again shortly")]
     Unavailable,
     /// A fault in the server. The cause is in its log.

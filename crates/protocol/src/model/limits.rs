@@ -133,6 +133,13 @@ impl JsonCounts {
         counts
     }
 
+    /// About how much memory the values in `json` take once parsed, apart from their text.
+    pub fn overhead(json: &[u8]) -> usize {
+        let mut counts = Self::default();
+        counts.count(json);
+        counts.values.min(REQUEST_VALUES) * 32 + counts.objects.min(REQUEST_OBJECTS) * 640
+    }
+
     /// Whether the counts are within `requests` times the limits for one request.
     pub fn is_within(&self, requests: usize) -> bool {
         self.values <= requests * REQUEST_VALUES && self.objects <= requests * REQUEST_OBJECTS
