@@ -17,7 +17,8 @@ const PAGE: usize = 100;
 pub(super) async fn show(State(admin): Shared, Path(id): Path<TaskId>) -> Result {
     let (node, TaskRow { owner, context_id, .. }) = (admin.node(), admin.row(&id).await?);
     let filter = Filter { context_id: Some(context_id.clone()), ..Filter::default() };
-    let mut tasks = node.reader.page(&owner, &filter, None, PAGE, true, None).await?.tasks;
+    let rows = node.store.list(&owner, &filter, None, PAGE).await?;
+    let mut tasks = node.reader.tasks(rows, PAGE, true, None).await?.tasks;
     tasks.sort_by(|a, b| a.id.cmp(&b.id));
     let mut state = Map::new();
     if let Some(conversations) = node.store.conversations() {

@@ -45,6 +45,8 @@ struct LimitsSection {
     max_running: Option<usize>,
     max_queued: Option<usize>,
     max_streams: Option<usize>,
+    max_connections: Option<usize>,
+    max_buffered_bytes: Option<usize>,
 }
 
 impl Section {
@@ -119,6 +121,8 @@ impl LimitsSection {
             .maybe(self.max_running, Limits::max_running)
             .maybe(self.max_queued, Limits::max_queued)
             .maybe(self.max_streams, Limits::max_streams)
+            .maybe(self.max_connections, Limits::max_connections)
+            .maybe(self.max_buffered_bytes, Limits::max_buffered_bytes)
     }
 }
 

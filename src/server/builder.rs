@@ -13,6 +13,7 @@ use taskhold_core::{
     Directory, Tenant,
     agent::Hosted,
     background::Loops,
+    budget::{Budgets, Capacity},
     push::{Policy, PushService, SecretKey},
     reader::TaskReader,
     readiness::{Ping, Readiness},
@@ -53,6 +54,8 @@ pub struct Builder {
     pub(super) push: Policy,
     pub(super) secret_key: Option<SecretKey>,
     pub(super) max_request_bytes: usize,
+    pub(super) max_connections: Option<usize>,
+    pub(super) max_buffered_bytes: Option<usize>,
     pub(super) older_dialects: bool,
     pub(super) advertise_grpc: bool,
     pub(super) drain_timeout: Duration,
@@ -91,6 +94,8 @@ impl Default for Builder {
             push: Policy::default(),
             secret_key: None,
             max_request_bytes: limits::REQUEST_BYTES,
+            max_connections: None,
+            max_buffered_bytes: None,
             older_dialects: true,
             advertise_grpc: false,
             drain_timeout: Duration::from_secs(10),
@@ -231,8 +236,9 @@ impl Builder {
 
     async fn start_live(self) -> Result<(Server, Arc<Live>), StartError> {
         self.check()?;
-        let listener = Listener::bind(self.listen, self.access.tls.is_some()).await?;
-        let (live, runtime) = self.assemble(listener.url(), true).await?;
+        let (capacity, has_tls) = (self.capacity(), self.access.tls.is_some());
+        let listener = Listener::bind(self.listen, has_tls, capacity.connections).await?;
+        let (live, runtime) = self.assemble(listener.url(), capacity, true).await?;
         Ok((Server::spawn(listener, runtime, live.front.clone()), live))
     }
 
@@ -249,7 +255,8 @@ impl Builder {
         if self.access.operator_routes == Some(true) && self.access.admin_key.is_none() {
             return Err(StartError::Settings("mounted operator routes need `admin_key`".into()));
         }
-        let (live, runtime) = self.assemble(url, false).await?;
+        let capacity = self.capacity();
+        let (live, runtime) = self.assemble(url, capacity, false).await?;
         // Timers and recovery stop when the last `Runtime` is dropped, so the routes keep a clone.
         Ok((live.front.router().layer(axum::Extension(runtime.clone())), runtime))
     }
@@ -272,6 +279,7 @@ impl Builder {
     async fn assemble(
         self,
         own_url: String,
+        capacity: Capacity,
         standalone: bool,
     ) -> Result<(Arc<Live>, Runtime), StartError> {
         self.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -296,7 +304,8 @@ impl Builder {
         let readiness = Readiness::new(node.clone(), loops.panics.clone(), first_ping).into();
         let push = PushService::start(node, self.push.clone(), key.clone(), &mut loops);
         let guard = self.guard(&url, &tenants, keys);
-        let service = Arc::new(Service::new(supervisor.clone(), push.clone(), guard, public_url));
+        let service = Service::new(supervisor.clone(), push.clone(), guard, public_url);
+        let service = Arc::new(service.within(Budgets::new(capacity)));
         let scheduler = Scheduler::start(supervisor.clone(), self.schedules.clone(), &mut loops);
         let admin =
             Admin::start(service.clone(), scheduler.clone(), self.max_request_bytes, &mut loops);

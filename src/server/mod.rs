@@ -2,6 +2,7 @@
 
 mod access;
 mod builder;
+mod capacity;
 mod check;
 mod control;
 mod error;
@@ -18,6 +19,8 @@ mod tls;
 use std::net::SocketAddr;
 
 pub use builder::Builder;
+#[cfg(all(unix, feature = "cli"))]
+pub(crate) use capacity::raise_open_files;
 pub(crate) use check::SettingProblem;
 pub use error::StartError;
 #[cfg(feature = "cli")]

@@ -163,6 +163,8 @@ impl Builder {
         let mut tenants = Vec::from_iter(ids.iter().filter_map(|id| self.served(id, records, key)));
         if let ([only], None) = (&mut tenants[..], &self.access.resolver) {
             only.limits.running.get_or_insert(self.node.max_running);
+            only.limits.connections.get_or_insert(usize::MAX);
+            only.limits.buffered_bytes.get_or_insert(usize::MAX);
         }
         tenants
     }

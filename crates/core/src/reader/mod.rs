@@ -14,6 +14,7 @@ use std::{slice, sync::Arc};
 use taskhold_protocol::model::{ContextId, Metadata, Task, TaskId, TaskStatus};
 
 use self::folding::{Log, decode, reserve, work_on};
+pub(crate) use self::pages::page_extent;
 pub use self::pages::{Page, Read};
 use crate::{
     store::{Record, Result, Store, StoreError, TaskRow},

@@ -1,7 +1,7 @@
 //! Reads many tasks at once, for lists.
 
 use serde::Serialize;
-use taskhold_protocol::model::{Owner, Task, TaskId, TaskState, Timestamp};
+use taskhold_protocol::model::{Task, TaskId, TaskState, Timestamp};
 
 use super::{
     TaskReader, bare_task,
@@ -27,17 +27,14 @@ pub struct Page<T = Task> {
 }
 
 impl TaskReader {
-    /// A page of an owner's tasks, each with only the last `history` messages of its history.
-    pub async fn page(
+    /// Like [`page_of`](Self::page_of), for whole tasks with only their last `history` messages.
+    pub async fn tasks(
         &self,
-        owner: &Owner,
-        filter: &Filter,
-        after: Option<(Timestamp, &TaskId)>,
+        rows: Vec<TaskRow>,
         size: usize,
         with_artifacts: bool,
         history: Option<usize>,
     ) -> Result<Page> {
-        let rows = self.0.list(owner, filter, after, size + 1).await?;
         let show = move |row: &TaskRow, read: Read<'_>| {
             read.map_or_else(|| bare_task(row), |(_, view)| trimmed(view, history))
         };
@@ -54,17 +51,11 @@ impl TaskReader {
         with_artifacts: bool,
         show: impl Fn(&TaskRow, Read<'_>) -> T + Copy + Send + Sync + 'static,
     ) -> Result<Page<T>> {
-        let size_of = |row: &TaskRow| if with_artifacts { row.bytes } else { row.outline_bytes };
-        let mut bytes = 0;
-        let within_budget = rows.iter().take_while(|row| {
-            bytes += size_of(row);
-            bytes <= PAGE_BYTES
-        });
-        let length = within_budget.count().clamp(1, size);
+        let (length, bytes) = page_extent(&rows, size, with_artifacts);
         let next = (length < rows.len()).then(|| cursor(&rows[length - 1]));
         rows.truncate(length);
 
-        let _room = reserve(rows.iter().map(size_of).sum()).await;
+        let _room = reserve(bytes).await;
         let ids = Vec::from_iter(rows.iter().map(|row| row.id.clone()));
         let logs = separate_logs(&*self.0, &ids, !with_artifacts).await?;
         let fold = move |log: &Log| {
@@ -108,6 +99,19 @@ impl TaskReader {
         rows.dedup_by(|a, b| a.id == b.id);
         Ok(rows)
     }
+}
+
+/// How many of `rows` make a page of at most `size`, and the size of their logs.
+pub(crate) fn page_extent(rows: &[TaskRow], size: usize, with_artifacts: bool) -> (usize, u64) {
+    let (mut length, mut bytes) = (0, 0);
+    for row in rows.iter().take(size) {
+        let with_row = bytes + if with_artifacts { row.bytes } else { row.outline_bytes };
+        if length > 0 && with_row > PAGE_BYTES {
+            break;
+        }
+        (length, bytes) = (length + 1, with_row);
+    }
+    (length, bytes)
 }
 
 pub(super) fn cursor(row: &TaskRow) -> (Timestamp, TaskId) {

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use taskhold_protocol::model::{Error, ListTasks, TaskId, TaskPage, Timestamp, limits};
 
 use super::{ClientCall, Service, history_length};
-use crate::store::Filter;
+use crate::{reader::page_extent, store::Filter};
 
 impl Service {
     pub(super) async fn list(
@@ -25,8 +25,13 @@ impl Service {
 
         let after = token.as_ref().map(|token| (token.at, &token.id));
         let with_artifacts = request.include_artifacts.unwrap_or(false);
-        let reader = &self.supervisor.node().reader;
-        let page = reader.page(owner, &filter, after, page_size as usize, with_artifacts, history);
+        let page = async {
+            let size = page_size as usize;
+            let rows = self.store().list(owner, &filter, after, size + 1).await?;
+            call.visit.reserve_read(page_extent(&rows, size, with_artifacts).1).await?;
+            let reader = &self.supervisor.node().reader;
+            Ok::<_, Error>(reader.tasks(rows, size, with_artifacts, history).await?)
+        };
         let total = async {
             match &token {
                 Some(token) => Ok(token.total),

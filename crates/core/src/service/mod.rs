@@ -7,7 +7,6 @@ mod call;
 mod card;
 mod conversation;
 mod extensions;
-mod limiter;
 mod list;
 mod locks;
 mod operation;
@@ -16,6 +15,7 @@ mod resend;
 mod retry;
 mod revocation;
 mod send;
+mod settle;
 mod signer;
 mod stream;
 mod telemetry;
@@ -31,11 +31,11 @@ pub use stream::{EventStream, Item};
 use taskhold_protocol::model::{Alias, ContextId, Dialect, Error, GetTask, Owner, TaskId, limits};
 
 use self::{
-    limiter::TenantLimiter, locks::Locks, resend::Resends, revocation::Waiters, stream::Until,
-    telemetry::CallTelemetry,
+    locks::Locks, resend::Resends, revocation::Waiters, stream::Until, telemetry::CallTelemetry,
 };
 use crate::{
     auth::Guard,
+    budget::{Budgets, Capacity},
     push::PushService,
     store::{Store, TaskRow},
     supervisor::Supervisor,
@@ -44,8 +44,8 @@ use crate::{
 pub struct Service {
     pub supervisor: Supervisor,
     pub push: Arc<PushService>,
+    pub budgets: Budgets,
     guard: Guard,
-    limiter: Arc<TenantLimiter>,
     resends: Arc<Resends>,
     waiters: Arc<Waiters>,
     /// Makes the messages of one conversation join its line in the order of their arrival.
@@ -68,7 +68,7 @@ impl Service {
             supervisor,
             push,
             guard,
-            limiter: Arc::default(),
+            budgets: Budgets::new(Capacity::UNLIMITED),
             resends,
             waiters: Arc::default(),
             joining: Arc::default(),
@@ -85,7 +85,7 @@ impl Service {
             supervisor: self.supervisor.clone(),
             push: self.push.clone(),
             guard,
-            limiter: self.limiter.clone(),
+            budgets: self.budgets.clone(),
             resends: self.resends.clone(),
             waiters: self.waiters.clone(),
             joining: self.joining.clone(),
@@ -93,6 +93,11 @@ impl Service {
             signer: None,
             serves_grpc: false,
         }
+    }
+
+    /// Keeps requests within `budgets`. Without this, only the tenants' own limits apply.
+    pub fn within(self, budgets: Budgets) -> Self {
+        Self { budgets, ..self }
     }
 
     pub async fn execute(
@@ -135,11 +140,13 @@ impl Service {
     async fn get(&self, call: &ClientCall<'_>, request: GetTask) -> Result<Reply, Error> {
         let length = history_length("historyLength", request.history_length)?;
         let row = self.require(call, "id", &request.id).await?;
+        call.visit.reserve_read(row.bytes).await?;
         Ok(Reply::Task(self.supervisor.node().reader.task(&row, length).await?, row.dialect))
     }
 
     async fn cancel(&self, call: &ClientCall<'_>, id: &TaskId) -> Result<Reply, Error> {
         let row = self.require(call, "id", id).await?;
+        call.visit.reserve_read(row.bytes).await?;
         Ok(Reply::Task(self.supervisor.cancel(&row.id).await?.into(), row.dialect))
     }
 
@@ -151,6 +158,7 @@ impl Service {
     ) -> Result<Reply, Error> {
         call.require_streaming()?;
         let row = self.require(call, "id", id).await?;
+        call.visit.reserve_read(row.bytes).await?;
         let finished = |state| {
             Error::Unsupported(format!(
                 "The task is {state}, and has no more events; get it instead"
@@ -168,7 +176,7 @@ impl Service {
         if after.is_none() && view.state().is_terminal() {
             return Err(finished(view.state()));
         }
-        let stream = EventStream::of_task(view, None, subscription, Until::Terminal);
+        let stream = EventStream::of_task(call, view, None, subscription, Until::Terminal);
         Ok(Reply::Stream(stream, row.dialect))
     }
 

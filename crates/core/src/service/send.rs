@@ -48,20 +48,18 @@ impl Service {
     ) -> Result<Reply, Error> {
         let blocking = !sending.request.configuration.return_immediately;
         let (accepted, history) = self.accept(call, sending, blocking).await?;
-        let (mut view, mut subscription, dialect) = match accepted {
+        let (view, subscription, dialect) = match accepted {
             Accepted::Direct(message) => return Ok(Reply::Message(message)),
             Accepted::Task(view, subscription, dialect) => (view, subscription, dialect),
         };
-        if blocking {
-            let mut revocation = pin!(self.revocation(call));
-            while !view.state().is_settled() {
-                tokio::select! {
-                    biased;
-                    event = subscription.next() => view.follow(&event?),
-                    refusal = &mut revocation => return Err(refusal),
-                }
-            }
-        }
+        let view = match blocking {
+            false => view,
+            true => tokio::select! {
+                biased;
+                settled = self.settle(call, view, subscription) => settled?,
+                refusal = self.revocation(call) => return Err(refusal),
+            },
+        };
         let mut task = Task::from(view);
         task.trim_history(history);
         Ok(Reply::Task(task, dialect))
@@ -78,9 +76,10 @@ impl Service {
             (Accepted::Direct(message), _) => {
                 Reply::Stream(EventStream::of_message(message), call.dialect)
             }
-            (Accepted::Task(view, subscription, dialect), history) => {
-                Reply::Stream(EventStream::of_task(view, history, subscription, until), dialect)
-            }
+            (Accepted::Task(view, subscription, dialect), history) => Reply::Stream(
+                EventStream::of_task(call, view, history, subscription, until),
+                dialect,
+            ),
         })
     }
 
@@ -150,6 +149,7 @@ impl Service {
     ) -> Result<Option<Accepted>, Error> {
         let Some(id) = self.resends.first_task(send.dedup).await? else { return Ok(None) };
         let row = self.store().find(&call.owner, &id).await?.ok_or(Error::TaskNotFound)?;
+        call.visit.reserve_read(row.bytes).await?;
         // The push config is not part of the dedup key, so a resend may bring a new one.
         if let Some(webhook) = &send.webhook {
             Box::pin(self.push.create(&row, webhook)).await?;
@@ -164,14 +164,14 @@ impl Service {
         send: &CheckedSend,
     ) -> Result<Accepted, Refusal> {
         if let Some(id) = &send.message.task_id {
-            return self.answer(&self.require(call, "message.taskId", id).await?, send).await;
+            return self.answer(call, &self.require(call, "message.taskId", id).await?, send).await;
         }
         let predecessor = match &send.alias {
             Some(alias) => self.find(call, alias).await?,
             None => None,
         };
         match predecessor {
-            Some(row) if !row.state.is_terminal() => match self.answer(&row, send).await {
+            Some(row) if !row.state.is_terminal() => match self.answer(call, &row, send).await {
                 // The task has just finished. Try again, so that the message starts a new task
                 // under the same alias.
                 Err(Refusal::Error(Error::Unsupported(_))) if self.has_finished(&row).await? => {
@@ -187,10 +187,16 @@ impl Service {
         Ok(self.store().find(&row.owner, &row.id).await?.is_some_and(|now| now.state.is_terminal()))
     }
 
-    async fn answer(&self, row: &TaskRow, send: &CheckedSend) -> Result<Accepted, Refusal> {
+    async fn answer(
+        &self,
+        call: &ClientCall<'_>,
+        row: &TaskRow,
+        send: &CheckedSend,
+    ) -> Result<Accepted, Refusal> {
         if send.message.context_id.as_ref().is_some_and(|id| *id != row.context_id) {
             return Err(Error::invalid("message.contextId", "is not the task's context").into());
         }
+        call.visit.reserve_read(row.bytes).await?;
         let message = send.message.addressed_to(&row.id, &row.context_id);
         let answer = Answer { message, request: send.request.clone() };
         let config = match &send.webhook {
@@ -243,7 +249,7 @@ impl Service {
         if let Some(line) = line.as_ref().filter(|_| alias.is_none())
             && let Some(asking) = Box::pin(self.asking_task(line)).await?
         {
-            return match Box::pin(self.answer(asking, send)).await {
+            return match Box::pin(self.answer(call, asking, send)).await {
                 // The question has just closed, so look at the line again.
                 Err(Refusal::Error(Error::Unsupported(_))) => Err(Refusal::Raced),
                 result => result,

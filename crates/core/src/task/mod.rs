@@ -24,6 +24,7 @@ mod decide;
 mod entry;
 mod export;
 mod failure;
+mod footprint;
 mod history;
 mod journal;
 mod log;
@@ -47,6 +48,7 @@ pub use entry::{
 };
 pub use export::{Export, Questions};
 pub use failure::{Error as Failure, ErrorKind as FailureKind};
+pub(crate) use footprint::Footprint;
 pub use journal::{Journal, Place, Requirement, SavedCall};
 pub use log::{PendingRecord, Projection, decode};
 pub use machine::{Machine, Need};

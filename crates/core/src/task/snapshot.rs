@@ -7,7 +7,7 @@ use taskhold_protocol::model::{
     Artifact, Chunk, Content, ContextId, Message, Metadata, Part, Task, TaskId, TaskStatus, limits,
 };
 
-use super::{Entry, View, contents::LARGE_BYTES, stored};
+use super::{Entry, View, contents::LARGE_BYTES, footprint::Footprint, stored};
 
 /// A task has no snapshot until it is this old. Its age is the number of its events and records.
 pub const FIRST_AT_AGE: u64 = 256;
@@ -38,7 +38,7 @@ impl Snapshot {
         if view.state().is_terminal() {
             return age >= FIRST_AT_AGE;
         }
-        passes(FIRST_AT_AGE) && passes((size(view) / BYTES_PER_EVENT).next_power_of_two() as u64)
+        passes(FIRST_AT_AGE) && passes((view.footprint() / BYTES_PER_EVENT).next_power_of_two() as u64)
     }
 
     /// The snapshot of `view`, as JSON.
@@ -75,16 +75,4 @@ fn in_chunks(mut artifact: Artifact) -> [Chunk; 2] {
     }
     let rest = Artifact { name: None, ..Artifact::new(&*artifact.artifact_id, pieces) };
     [artifact.into(), rest.appended()]
-}
-
-/// About how large the view is, without reading its content.
-fn size(view: &View) -> usize {
-    let of_messages = view.history().iter().flat_map(|message| &message.parts);
-    let of_artifacts = view.artifacts.values().flat_map(|artifact| &artifact.parts);
-    let size = |part: &Part| match &part.content {
-        Content::Text(text) | Content::Url(text) => 64 + text.len(),
-        Content::Raw(bytes) => 64 + bytes.len(),
-        Content::Data(data) => 64 + limits::json_size(data),
-    };
-    of_messages.chain(of_artifacts).map(size).sum()
 }

@@ -77,7 +77,7 @@ pub struct View {
     pub status: TaskStatus,
     pub(super) artifacts: IndexMap<ArtifactId, Artifact>,
     history: History,
-    metadata: Metadata,
+    pub(super) metadata: Metadata,
 }
 
 impl View {
