@@ -3,14 +3,16 @@
 use serde::Serialize;
 use taskhold_core::{
     store::TaskRow,
-    task::{CallKey, Machine, Need, Wait, WaitKind, excerpt},
+    task::{CallKey, Failure, Machine, Need, Outcome, Wait, WaitKind, excerpt},
 };
 use taskhold_protocol::model::{Error, TaskState};
 
-use super::Admin;
+use super::{Admin, reading::Errors};
 
 /// The most steps or waits that a description names.
 const MAX_NAMED_CALLS: usize = 3;
+/// The most bytes of an error or a status that a description quotes.
+const QUOTED_BYTES: usize = 300;
 
 #[derive(Serialize)]
 pub(super) struct Activity {
@@ -54,7 +56,13 @@ impl Activity {
         Self { kind: Kind::Mismatch, text: cannot_be_read(cause) }
     }
 
-    pub(super) fn of(row: &TaskRow, machine: &Machine, is_due: bool, has_agent: bool) -> Self {
+    pub(super) fn of(
+        row: &TaskRow,
+        machine: &Machine,
+        errors: &Errors,
+        is_due: bool,
+        has_agent: bool,
+    ) -> Self {
         let is_running = row.assignment.node().is_some();
         let (kind, mut text) = match row.state {
             _ if is_due && !has_agent => {
@@ -64,10 +72,10 @@ impl Activity {
                 (Kind::AgentMissing, text)
             }
             state if state.is_terminal() && machine.need() == Need::Run => {
-                let ending = ending(state, machine);
+                let ending = ending(state, machine, errors);
                 (Kind::CleaningUp, format!("{ending} Its agent is undoing what it had started."))
             }
-            state if state.is_terminal() => (Kind::Finished, ending(state, machine)),
+            state if state.is_terminal() => (Kind::Finished, ending(state, machine, errors)),
             _ if row.awaits_turn => {
                 (Kind::Turn, "Waiting for the earlier tasks of its conversation.".into())
             }
@@ -95,19 +103,43 @@ impl Activity {
     }
 }
 
-fn ending(state: TaskState, machine: &Machine) -> String {
-    let word = match state {
-        TaskState::Completed => return "Completed.".into(),
-        TaskState::Canceled => return "Canceled.".into(),
-        TaskState::Rejected => "Rejected",
-        _ => "Failed",
+fn ending(state: TaskState, machine: &Machine, errors: &Errors) -> String {
+    let cause =
+        || errors.cause.as_ref().map_or_else(|| status_text(machine), |it| blame(it, machine));
+    let ending = match state {
+        TaskState::Completed => "Completed.".into(),
+        TaskState::Canceled => "Canceled.".into(),
+        TaskState::Rejected => format!("Rejected: {}", cause()),
+        _ => format!("Failed: {}", cause()),
     };
-    format!("{word}: {}", status_text(machine))
+    match &errors.hook {
+        Some(error) => format!("{ending} Its cancel hook failed: {}", quote(error)),
+        None => ending,
+    }
+}
+
+/// Quotes the error that a task ended with, and names the step that it came from, if one did. The
+/// agent may have added words of its own to the step's error.
+fn blame(cause: &Failure, machine: &Machine) -> String {
+    let text = cause.to_string();
+    let sources = machine.journal.outcomes.iter().filter(|(_, (_, outcome))| {
+        matches!(outcome, Outcome::Error(error) if text.contains(&error.to_string()))
+    });
+    match sources.max_by_key(|(_, (place, _))| place.number) {
+        Some((step, _)) if !text.contains(&step.to_string()) => {
+            format!("{} (in the step {step})", quote(cause))
+        }
+        _ => quote(cause),
+    }
+}
+
+fn quote(error: &Failure) -> String {
+    excerpt(&error.to_string(), QUOTED_BYTES)
 }
 
 fn status_text(machine: &Machine) -> String {
     let text = machine.view.status.message.as_ref().map(|message| message.text());
-    excerpt(&text.unwrap_or_default(), 300)
+    excerpt(&text.unwrap_or_default(), QUOTED_BYTES)
 }
 
 fn running(machine: &Machine) -> String {

@@ -8,13 +8,14 @@ use axum::{
     http::HeaderMap,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use taskhold_core::{
     agent::Hosted,
     auth::ANONYMOUS,
     service::{ClientCall, Operation, Reply},
     store::{StoreError, TaskRow},
     supervisor::check_tasks,
+    task::{self, CallKey},
 };
 use taskhold_protocol::model::{
     CallerId, ConfigId, ContextId, Error, Message, MessageId, Owner, SendMessage, Task, TaskId,
@@ -53,6 +54,7 @@ pub(super) struct Answer {
     text: String,
     /// The id of the question that the operator saw.
     question_id: Option<MessageId>,
+    message_id: Option<MessageId>,
 }
 
 #[derive(Deserialize)]
@@ -60,8 +62,9 @@ pub(super) struct Answer {
 pub(super) struct Signal {
     id: Option<String>,
     name: String,
-    #[serde(default)]
-    payload: Value,
+    /// Which of the waits of that name the signal is for.
+    occurrence: Option<u32>,
+    payload: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +77,7 @@ pub(super) struct Resumption {
 #[serde(deny_unknown_fields)]
 pub(super) struct Retry {
     from: Option<String>,
+    after: Option<TaskId>,
 }
 
 #[derive(Deserialize)]
@@ -97,15 +101,14 @@ pub(super) async fn send(
     Body(NewMessage { text, context_id, caller, message_id }): Body<NewMessage>,
 ) -> Result {
     caller.iter().try_for_each(|caller| limits::check_id("caller", caller))?;
-    let message_id = message_id.unwrap_or_else(MessageId::generate);
-    let message = Message { context_id, message_id, ..Message::user(text) };
+    let message = Message { context_id, ..typed_message(text, message_id)? };
     Ok(admin.deliver(tenant, caller, message).await?)
 }
 
 pub(super) async fn answer(
     State(admin): Shared,
     Path(id): Path<TaskId>,
-    Body(Answer { text, question_id }): Body<Answer>,
+    Body(Answer { text, question_id, message_id }): Body<Answer>,
 ) -> Result {
     let row = admin.row(&id).await?;
     if let Some(seen) = question_id {
@@ -116,7 +119,7 @@ pub(super) async fn answer(
         }
     }
     let Owner { tenant, caller } = row.owner.clone();
-    let message = Message { task_id: Some(id), ..Message::user(text) };
+    let message = Message { task_id: Some(id), ..typed_message(text, message_id)? };
     let sent = admin.deliver(tenant, Some(caller), message).await;
     admin.explain(&row, sent).await.inspect(|_| log("answer", &row))
 }
@@ -179,10 +182,14 @@ pub(super) async fn check(
 pub(super) async fn retry(
     State(admin): Shared,
     Path(id): Path<TaskId>,
-    Body(Retry { from }): Body<Retry>,
+    Body(Retry { from, after }): Body<Retry>,
 ) -> Result {
     let failed = admin.row(&id).await?;
-    let started = admin.service.retry(&failed, from.as_deref()).await;
+    // It is spawned so that it goes on even if the request is dropped.
+    let (service, row) = (admin.service.clone(), failed.clone());
+    let started =
+        tokio::spawn(async move { service.retry(&row, from.as_deref(), after.as_ref()).await });
+    let started = started.await.map_err(|_| Error::Internal)?;
     let retry = admin.row(&admin.explain(&failed, started).await?).await?;
     log("retry", &failed);
     Ok(Json(json!({ "task": Task::from(admin.node().reader.view(&retry).await?) })))
@@ -191,10 +198,18 @@ pub(super) async fn retry(
 pub(super) async fn signal(
     State(admin): Shared,
     Path(id): Path<TaskId>,
-    Body(Signal { id: signal_id, name, payload }): Body<Signal>,
+    Body(Signal { id: signal_id, name, occurrence, payload }): Body<Signal>,
 ) -> Result {
     let row = admin.row(&id).await?;
-    let sent = admin.supervisor.signal(&id, signal_id.as_deref(), &name, payload).await;
+    let payload = payload_as_typed(payload.as_deref().unwrap_or(RawValue::NULL))?;
+    let sent = match occurrence {
+        None => admin.supervisor.signal(&id, signal_id.as_deref(), &name, payload).await,
+        Some(occurrence) => {
+            let signal_id = signal_id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            let key = CallKey(name.into(), occurrence);
+            admin.supervisor.signal_wait(&id, &signal_id, key, payload).await
+        }
+    };
     admin.explain(&row, sent).await?;
     log("signal", &row);
     Ok(Json(json!({})))
@@ -271,6 +286,22 @@ impl Admin {
             _ => unreachable!("a send gives a task or a message"),
         }
     }
+}
+
+fn typed_message(text: String, id: Option<MessageId>) -> Result<Message> {
+    if text.trim().is_empty() {
+        return Err(Error::invalid("text", "must not be blank").into());
+    }
+    Ok(Message { message_id: id.unwrap_or_else(MessageId::generate), ..Message::user(text) })
+}
+
+/// Keeps the spelling of a payload's numbers. It refuses what an agent could not read, such as a
+/// number that no float can hold.
+fn payload_as_typed(payload: &RawValue) -> Result<task::Json> {
+    let invalid = |error: serde_json::Error| Error::invalid("payload", error.to_string());
+    serde_json::from_str::<Value>(payload.get()).map_err(invalid)?;
+    // A worker gets the payload inside one line. In JSON, a line break can only be white space.
+    Ok(serde_json::from_str(&payload.get().replace(['\n', '\r'], " ")).map_err(invalid)?)
 }
 
 pub(super) fn log(command: &str, TaskRow { id, owner, .. }: &TaskRow) {

@@ -2,23 +2,54 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, State},
 };
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use taskhold_core::store::{Filter, TaskRow};
+use taskhold_core::{
+    reader::bare_task,
+    store::{Filter, StoreError, TaskRow},
+};
 use taskhold_protocol::model::{Error, TaskId};
 
-use super::{Admin, Shared, commands::log, list::Summary, wire::Result};
+use super::{
+    Admin, Shared,
+    abridge::{Abridger, Extent},
+    commands::log,
+    list::Summary,
+    reading::Reading,
+    wire::{Parameters, Result},
+};
 
 const PAGE: usize = 100;
+/// The most bytes of logs that are read to show a conversation. Its newest task is always read.
+const LOG_BYTES: u64 = 8 << 20;
+const READS_AT_ONCE: usize = 4;
 
 /// `GET /admin/tasks/{id}/conversation`: the conversation's newest tasks, oldest first, and its state.
 pub(super) async fn show(State(admin): Shared, Path(id): Path<TaskId>) -> Result {
-    let (node, TaskRow { owner, context_id, .. }) = (admin.node(), admin.row(&id).await?);
+    describe(&admin, &id, Extent::Full).await
+}
+
+/// `GET /admin/tasks/{id}/conversation/abridged`: the same with only the newest of each task.
+pub(super) async fn show_abridged(State(admin): Shared, Path(id): Path<TaskId>) -> Result {
+    describe(&admin, &id, Extent::Abridged).await
+}
+
+async fn describe(admin: &Admin, id: &TaskId, extent: Extent) -> Result {
+    let (node, TaskRow { owner, context_id, .. }) = (admin.node(), admin.row(id).await?);
     let filter = Filter { context_id: Some(context_id.clone()), ..Filter::default() };
-    let mut tasks = node.reader.page(&owner, &filter, None, PAGE, true).await?.tasks;
-    tasks.sort_by(|a, b| a.id.cmp(&b.id));
+    let tasks = match extent {
+        Extent::Full => {
+            let mut tasks = node.reader.page(&owner, &filter, None, PAGE, true).await?.tasks;
+            tasks.sort_by(|a, b| a.id.cmp(&b.id));
+            json!(tasks)
+        }
+        Extent::Abridged => {
+            admin.abridged(node.store.list(&owner, &filter, None, PAGE).await?).await?.into()
+        }
+    };
     let mut state = Map::new();
     if let Some(conversations) = node.store.conversations() {
         for (key, value) in conversations.state(&owner, &context_id).await? {
@@ -54,7 +85,7 @@ pub(super) struct ChildrenQuery {
 pub(super) async fn children(
     State(admin): Shared,
     Path(id): Path<TaskId>,
-    Query(ChildrenQuery { after }): Query<ChildrenQuery>,
+    Parameters(ChildrenQuery { after }): Parameters<ChildrenQuery>,
 ) -> Result {
     let mut rows = admin.node().store.children(&[admin.row(&id).await?.id]).await?;
     let total = rows.len();
@@ -66,6 +97,31 @@ pub(super) async fn children(
 }
 
 impl Admin {
+    /// The tasks of the first `rows`, oldest first. The newest get the most room.
+    async fn abridged(&self, mut rows: Vec<TaskRow>) -> Result<Vec<Value>> {
+        let mut bytes = 0;
+        let within_budget = rows.iter().take_while(|row| {
+            bytes += row.bytes;
+            bytes <= LOG_BYTES
+        });
+        rows.truncate(within_budget.count().max(1));
+        rows.sort_by(|a, b| b.id.cmp(&a.id));
+
+        let reads = stream::iter(rows).map(|row| async move {
+            match self.node().reader.project::<Reading>(&row).await {
+                Ok((machine, reading)) => Ok(Some(reading.streamed.join(machine.view.into()))),
+                Err(StoreError::Corrupt(_)) => Ok(Some(bare_task(&row))),
+                Err(StoreError::Erased) => Ok(None),
+                Err(error) => Err(error),
+            }
+        });
+        let tasks: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
+        let mut abridger = Abridger::default();
+        let mut shown = Vec::from_iter(tasks.iter().flatten().map(|task| abridger.task(task)));
+        shown.reverse();
+        Ok(shown)
+    }
+
     async fn erase_conversation_of(&self, row: &TaskRow) -> std::result::Result<u64, Error> {
         let filter = Filter { context_id: Some(row.context_id.clone()), ..Filter::default() };
         let mut erased = 0;

@@ -2,7 +2,9 @@
 //!
 //! Everything here reaches every tenant's tasks, so every route that has data is behind [`guard`].
 
+mod abridge;
 mod activity;
+mod changes;
 mod commands;
 mod console;
 mod conversation;
@@ -12,6 +14,8 @@ mod export;
 mod guard;
 mod list;
 mod overview;
+mod pieces;
+mod reading;
 mod schedules;
 mod stats;
 mod versions;
@@ -100,15 +104,23 @@ impl Admin {
                 "/admin/tasks/{id}/conversation",
                 get(conversation::show).delete(conversation::erase),
             )
+            .route("/admin/tasks/{id}/conversation/abridged", get(conversation::show_abridged))
             .route("/admin/tasks/{id}/export", get(export::show))
+            .route("/admin/tasks/{id}/full", get(detail::show_in_full))
             .route("/admin/schedules", get(schedules::list))
             .route("/admin/schedules/{name}/{action}", post(schedules::act))
             .route("/admin/versions", get(versions::list))
             .route("/admin/versions/move", post(versions::move_on))
             .route_layer(from_fn(wire::refuse_parameters))
+            .route("/admin/changes", get(changes::follow))
             .route("/admin/overview", get(overview::show))
             .route("/admin/tasks", get(list::show))
             .route("/admin/tasks/{id}", get(detail::show))
+            .route("/admin/tasks/{id}/artifacts", get(pieces::artifacts))
+            .route("/admin/tasks/{id}/history", get(pieces::history))
+            .route("/admin/tasks/{id}/part", get(pieces::part))
+            .route("/admin/tasks/{id}/parts", get(pieces::parts))
+            .route("/admin/tasks/{id}/timeline", get(pieces::timeline))
             .route("/admin/tasks/{id}/children", get(conversation::children));
         if let Some(metrics) = metrics {
             routes = routes.route("/metrics", get(move |admin| scrape(admin, metrics)));

@@ -1,11 +1,11 @@
-//! Reads the body of an operator's request, and writes errors as responses.
+//! Reads the body and the parameters of an operator's request, and writes errors as responses.
 
 use std::sync::Arc;
 
 use axum::{
     Json,
-    extract::{FromRequest, Request},
-    http::{StatusCode, header::CONTENT_TYPE},
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{StatusCode, header::CONTENT_TYPE, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -41,6 +41,18 @@ pub(super) async fn refuse_parameters(request: Request, next: Next) -> Result<Re
     match request.uri().query() {
         None | Some("") => Ok(next.run(request).await),
         Some(_) => Err(Error::InvalidRequest("a command takes no query parameters".into()).into()),
+    }
+}
+
+/// A request's query parameters. Unlike axum's `Query`, it is refused with an error in JSON.
+pub(super) struct Parameters<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Parameters<T> {
+    type Rejection = AdminError;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self> {
+        let query = axum::extract::Query::try_from_uri(&head.uri);
+        Ok(Self(query.map_err(|refusal| Error::InvalidRequest(refusal.body_text()))?.0))
     }
 }
 

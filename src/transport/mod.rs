@@ -13,7 +13,7 @@ pub(crate) mod json;
 mod jsonrpc;
 pub(crate) mod mcp;
 mod rest;
-mod sse;
+pub(crate) mod sse;
 
 use std::sync::{Arc, OnceLock};
 

@@ -21,7 +21,7 @@ const PING_EVERY: Duration = Duration::from_secs(2);
 /// Events that are ready together leave in one write, up to about this size.
 const WRITE_BYTES: usize = 64 << 10;
 
-const HEADERS: [(&str, &str); 3] = [
+pub(crate) const HEADERS: [(&str, &str); 3] = [
     ("content-type", "text/event-stream"),
     ("cache-control", "no-cache"),
     // Tells nginx not to hold events back.

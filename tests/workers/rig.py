@@ -262,5 +262,5 @@ class Task:
     def cause(self) -> str:
         """What operators are told of a failure whose cause is kept from the client."""
         assert self.failure() == "The agent failed."
-        timeline = self.node.admin(f"tasks/{self.id}")["timeline"]
+        timeline = self.node.admin(f"tasks/{self.id}/full")["timeline"]
         return next(it["text"] for it in timeline if it.get("state") == "TASK_STATE_FAILED")

@@ -16,6 +16,9 @@ pub(super) enum Operation {
         /// Keep only what came before this step
         #[arg(long, value_name = "STEP")]
         from: Option<String>,
+        /// Start another retry, after this one
+        #[arg(long, value_name = "RETRY")]
+        after: Option<String>,
     },
     /// Lets a held task go on with the present code, running what it calls new; needs the admin key
     Resume {
@@ -56,8 +59,8 @@ pub(super) enum Operation {
 impl Tasks {
     pub(super) async fn operate(&self, operation: &Operation, screen: &mut Screen) -> Result {
         let (task, method, path, body, done): (_, _, &[&str], _, _) = match operation {
-            Operation::Retry { task, from } => {
-                (task, Method::POST, &["retry"], json!({ "from": from }), "Retried")
+            Operation::Retry { task, from, after } => {
+                (task, Method::POST, &["retry"], json!({ "from": from, "after": after }), "Retried")
             }
             Operation::Resume { task, keep } => {
                 (task, Method::POST, &["resume"], json!({ "keep": keep }), "Resumed")

@@ -6,11 +6,19 @@ use tokio::net::TcpListener;
 
 use crate::support::{Database, Embedded, http};
 
-const ROUTES: [(Method, &str); 12] = [
+const ROUTES: [(Method, &str); 20] = [
     (Method::GET, "overview"),
     (Method::GET, "tasks"),
     (Method::GET, "tasks/ID"),
+    (Method::GET, "changes"),
+    (Method::GET, "tasks/ID/artifacts"),
+    (Method::GET, "tasks/ID/conversation/abridged"),
     (Method::GET, "tasks/ID/export"),
+    (Method::GET, "tasks/ID/full"),
+    (Method::GET, "tasks/ID/history"),
+    (Method::GET, "tasks/ID/part"),
+    (Method::GET, "tasks/ID/parts"),
+    (Method::GET, "tasks/ID/timeline"),
     (Method::DELETE, "tasks/ID"),
     (Method::POST, "tasks/ID/answer"),
     (Method::POST, "tasks/ID/cancel"),

@@ -135,9 +135,9 @@ async fn a_long_timeline_keeps_its_latest_items_and_clips_their_text() {
     let page = Admin(server.url()).once_it_says(&id, "Failed: ééé").await;
     assert_eq!(
         (page["timeline"].as_array().unwrap().len(), &page["timelineOmitted"]),
-        (1000, &json!(103))
+        (200, &json!(903))
     );
-    assert_eq!(page["timeline"][999]["text"], "é".repeat(1000) + "…");
+    assert_eq!(page["timeline"][199]["text"], "é".repeat(1000) + "…");
 }
 
 #[tokio::test]

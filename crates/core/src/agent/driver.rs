@@ -15,10 +15,7 @@ use taskhold_protocol::model::Message;
 use tokio::time::{Sleep, sleep, timeout};
 
 use super::{CanceledTask, Error, Result, TaskContext, hosted::DynAgent, sequencer::Sequencer};
-use crate::{
-    run::{HOOK_TIMEOUT, IdleState, Outcomes, Run, telemetry},
-    task::Ending,
-};
+use crate::run::{HOOK_TIMEOUT, IdleState, Outcomes, Run};
 
 /// What the clones of a [`TaskContext`] share. `sequencer` is locked before the run, never after.
 pub(super) struct Shared {
@@ -107,8 +104,5 @@ impl Driver<'_> {
 pub(super) async fn clean_up(agent: Arc<dyn DynAgent>, run: Arc<Run>, outcomes: Outcomes) {
     run.host.leased().await;
     let hook = agent.on_cancel(CanceledTask::new(run.clone(), outcomes));
-    if let Err(error) = timeout(HOOK_TIMEOUT, hook).await.map_err(Error::from).flatten() {
-        telemetry::note_failed_hook(&error);
-    }
-    run.end(&mut run.lock(), Ending::CleanedUp);
+    run.conclude_hook(timeout(HOOK_TIMEOUT, hook).await.map_err(Error::from).flatten());
 }

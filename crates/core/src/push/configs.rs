@@ -11,7 +11,7 @@ use taskhold_protocol::{
 use uuid::Uuid;
 
 use super::{PushService, target::Target};
-use crate::store::{ConfigRow, Registration, TaskRow};
+use crate::store::{ConfigRow, Phase, Registration, TaskRow};
 
 /// The number of configs is limited because each one gets its own copy of the task's events.
 const MOST_PER_TASK: usize = 100;
@@ -88,6 +88,23 @@ impl PushService {
         config: &CheckedConfig,
     ) -> Arc<Registration> {
         self.seal(tenant, task, config, 0)
+    }
+
+    /// The registrations that give the task `retry` the webhooks of the task that it retries. A
+    /// config whose receiver is gone, or that cannot be decrypted, is left out.
+    pub async fn for_retry(
+        &self,
+        failed: &TaskRow,
+        retry: &TaskId,
+    ) -> Result<Vec<Arc<Registration>>, Error> {
+        let Some(store) = self.node.store.push() else { return Ok(Vec::new()) };
+        let copy = |row: ConfigRow| {
+            let secrets = self.key.open(&row).filter(|_| row.progress.phase != Phase::Gone)?;
+            let ConfigRow { id, destination, dialect, .. } = row;
+            let config = CheckedConfig { id, host: destination.host, dialect, secrets };
+            Some(self.for_new_task(&failed.owner.tenant, retry, &config))
+        };
+        Ok(store.configs(failed).await?.into_iter().filter_map(copy).collect())
     }
 
     /// The registration to store so that the config gets the task's future events, or its final

@@ -112,6 +112,12 @@ impl Run {
         self.end(state, ending);
     }
 
+    /// Ends the run of a cancel hook that has returned.
+    pub(crate) fn conclude_hook(&self, result: Result<()>) {
+        let result = result.inspect_err(telemetry::note_failed_hook);
+        self.end(&mut self.lock(), result.map_or_else(Ending::HookFailed, |()| Ending::CleanedUp));
+    }
+
     /// Holds the task, since the code cannot use the outcomes of these calls.
     pub(crate) fn cannot_use(&self, unusable: Vec<CallKey>, text: &str) {
         let state = &mut *self.lock();

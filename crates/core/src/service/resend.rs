@@ -30,9 +30,14 @@ pub(super) fn dedup_key(
 
 /// The dedup key of a retry. It cannot equal a message's key, because a message is hashed as JSON
 /// and this text is not JSON.
-pub(super) fn retry_dedup_key(failed: &TaskId, from: Option<&str>) -> DedupKey {
+pub(super) fn retry_dedup_key(
+    failed: &TaskId,
+    from: Option<&str>,
+    after: Option<&TaskId>,
+) -> DedupKey {
+    let after = after.map(|retry| format!(" after {retry}")).unwrap_or_default();
     let from = from.map(|step| format!(" from {step}")).unwrap_or_default();
-    hash(format!("retry {failed}{from}").as_bytes())
+    hash(format!("retry {failed}{after}{from}").as_bytes())
 }
 
 fn hash(bytes: &[u8]) -> DedupKey {

@@ -2,15 +2,15 @@
 
 use std::{slice, sync::Arc, time::Duration};
 
-use taskhold_protocol::model::{Error, TaskId, TaskState};
+use taskhold_protocol::model::{Error, TaskId, TaskState, Timestamp};
 use tokio::time::{Instant, sleep};
 
 use super::{Service, conversation::next_turn, resend};
 use crate::{
     agent::Conversation,
-    store::{Assignment, TaskRow, WriteExtras},
-    supervisor::{NewTask, Refusal, retry_on_race},
-    task::{Need, Origin, RetryOf, RetryPlan},
+    store::{Assignment, Post, TaskRow, WriteExtras},
+    supervisor::{Input, NewTask, Refusal, retry_on_race},
+    task::{Need, Origin, Retry, RetryOf, RetryPlan},
 };
 
 /// How long a retry waits for the cancel hook of a task that failed at its deadline.
@@ -20,25 +20,87 @@ impl Service {
     /// Starts a task with the failed one's message, owner and finished work, and returns its id.
     /// With `from`, it keeps only what came before the step of that name.
     ///
-    /// A retry has a dedup record, as a message does, so asking again returns the same task.
-    pub async fn retry(&self, failed: &TaskRow, from: Option<&str>) -> Result<TaskId, Error> {
+    /// Asking again with the same `from` returns the same task. To get another, name the latest
+    /// retry as `after`: only the retries since that one then count.
+    pub async fn retry(
+        &self,
+        failed: &TaskRow,
+        from: Option<&str>,
+        after: Option<&TaskId>,
+    ) -> Result<TaskId, Error> {
         if failed.state != TaskState::Failed {
             let why = format!("The task is {}; only a failed one can be retried", failed.state);
             return Err(Error::Unsupported(why));
         }
-        let failed = &self.after_its_hook(failed.clone()).await?;
-        let dedup = Some(resend::retry_dedup_key(&failed.id, from));
+        let failed = self.after_its_hook(failed.clone()).await?;
+        let dedup = Some(resend::retry_dedup_key(&failed.id, from, after));
         let _resend_lock = self.resends.in_flight.lock(dedup).await;
-        retry_on_race(|| async {
+        let failed = &self.supervisor.node().row(&failed.id).await?;
+        if let Some(earlier) = self.earlier_retry(failed, from, after).await? {
+            return Ok(earlier);
+        }
+        let note = |id: &TaskId| {
+            let from = from.map(String::from);
+            Input::RetriedAs(Retry { id: id.clone(), at: Timestamp::now(), from })
+        };
+        let id = retry_on_race(|| async {
+            // Another node may have started the retry, and not have noted it yet.
             if let Some(earlier) = self.resends.first_task(dedup).await? {
                 return Ok(earlier);
             }
-            let task = self
-                .successor(failed, from, WriteExtras { dedup, ..WriteExtras::default() })
-                .await?;
-            Ok::<_, Refusal>(self.supervisor.create(task).await?.0.id)
+            let mut task = self.successor(failed, from).await?;
+            task.extras.dedup = dedup;
+            // The note commits with the new task, so a crash cannot leave a retry without one.
+            if self.store().inboxes().is_some() {
+                let body = note(&task.id).encode().into();
+                task.extras.posts.push(Post { task: failed.id.clone(), body });
+            }
+            self.create_with_webhooks(task, failed).await
         })
-        .await
+        .await?;
+        self.supervisor.apply(&failed.id, note(&id)).await?;
+        Ok(id)
+    }
+
+    /// The retry from the same step that the task has had since the retry `after`, if there is one.
+    async fn earlier_retry(
+        &self,
+        failed: &TaskRow,
+        from: Option<&str>,
+        after: Option<&TaskId>,
+    ) -> Result<Option<TaskId>, Error> {
+        let retries = self.supervisor.node().reader.machine(failed).await?.retried_as;
+        if after.is_some_and(|after| retries.iter().all(|retry| retry.id != *after)) {
+            return Err(Error::invalid("after", "names no retry of this task"));
+        }
+        let mut since = retries.into_iter().rev().take_while(|retry| Some(&retry.id) != after);
+        let Some(Retry { id, .. }) = since.find(|retry| retry.from.as_deref() == from) else {
+            return Ok(None);
+        };
+        if self.store().rows(slice::from_ref(&id)).await?.is_empty() {
+            return Err(Error::Unsupported(format!(
+                "The task was retried as {id}, which has been erased. To run it once more, give \
+                 that id as `after`"
+            )));
+        }
+        Ok(Some(id))
+    }
+
+    async fn create_with_webhooks(
+        &self,
+        mut task: NewTask,
+        failed: &TaskRow,
+    ) -> Result<TaskId, Refusal> {
+        let node = self.supervisor.node();
+        let mut configs = self.push.for_retry(failed, &task.id).await?;
+        // A commit holds one config. The others get every event too, because they start at the first.
+        task.extras.config = configs.pop();
+        let id = self.supervisor.create(task).await?.0.id;
+        for config in configs {
+            let row = node.row(&id).await?;
+            node.push_store()?.put_config(&row, &config, usize::MAX, Timestamp::now()).await?;
+        }
+        Ok(id)
     }
 
     /// Waits until the task's cancel hook has ended and its assignment is idle, but no longer than
@@ -53,12 +115,7 @@ impl Service {
         Ok(row)
     }
 
-    async fn successor(
-        &self,
-        failed: &TaskRow,
-        from: Option<&str>,
-        extras: WriteExtras,
-    ) -> Result<NewTask, Error> {
+    async fn successor(&self, failed: &TaskRow, from: Option<&str>) -> Result<NewTask, Error> {
         let TaskRow { owner, context_id, dialect, agent, .. } = failed.clone();
         let node = self.supervisor.node();
         let missing = || Error::Unsupported("This node does not have the task's agent".into());
@@ -100,7 +157,7 @@ impl Service {
             alias: None,
             origin,
             turn,
-            extras,
+            extras: WriteExtras::default(),
             eager_start: false,
         })
     }

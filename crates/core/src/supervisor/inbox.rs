@@ -23,7 +23,7 @@ use crate::{
     agent::Conversation,
     store,
     store::{DedupKey, InboxStore, TaskRow, WriteExtras},
-    task::{Answer, ChildStatus, Command, Json, Origin, View, stored},
+    task::{Answer, CallKey, ChildStatus, Command, Json, Origin, Retry, View, stored},
 };
 
 /// How often a sender checks whether its item has left the inbox.
@@ -45,6 +45,12 @@ pub(crate) enum Input {
         name: String,
         payload: Json,
     },
+    SignalWait {
+        id: String,
+        key: CallKey,
+        payload: Json,
+    },
+    RetriedAs(Retry),
     Cancel,
     Resume {
         keep: bool,
@@ -127,6 +133,8 @@ impl Input {
                 Command::Answer { answer, seen, may_steer }
             }
             Self::Signal { id, name, payload } => Command::Signal { id, name, payload },
+            Self::SignalWait { id, key, payload } => Command::SignalWait { id, key, payload },
+            Self::RetriedAs(retry) => Command::NoteRetry(retry),
             Self::Cancel | Self::CancelWithParent => Command::Cancel,
             Self::Resume { keep } => Command::Resume { keep },
             Self::Upgrade(version) => Command::Upgrade(version),
@@ -233,6 +241,35 @@ impl Supervisor {
                 self.post(task, Input::Signal { id, name, payload }).await?;
             }
             Ok(())
+        })
+        .await
+    }
+
+    /// Ends the task's wait `key` with a signal, or fails if that wait is not open. Signals with the
+    /// same `id` count once.
+    pub async fn signal_wait(
+        &self,
+        task: &TaskId,
+        id: &str,
+        key: CallKey,
+        payload: Json,
+    ) -> Result<(), Error> {
+        limits::check_id("name", key.name())?;
+        limits::check_id("id", id)?;
+        self.apply(task, Input::SignalWait { id: id.into(), key, payload }).await
+    }
+
+    /// Returns once the task's log has taken an input, or with the reason why it has not. The input
+    /// must be one that changes nothing when it comes a second time.
+    pub(crate) async fn apply(&self, task: &TaskId, input: Input) -> Result<(), Error> {
+        retry_on_race(|| async {
+            let delivery = input.clone().into_delivery().ok_or(Error::Internal)?;
+            if self.deliver(task, delivery).await?.is_some() {
+                return Ok(());
+            }
+            self.post_and_wait(task, input.clone()).await?;
+            // Delivering it again shows whether the other node took it or refused it.
+            Err(Refusal::Raced)
         })
         .await
     }

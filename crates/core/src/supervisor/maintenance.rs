@@ -154,6 +154,7 @@ async fn relay(supervisor: Supervisor, hints: Option<BoxStream<'static, Hint>>) 
         return;
     };
     while let Some(hint) = hints.next().await {
+        supervisor.node.changes.send_replace(());
         match hint {
             Hint::Changed(ids) => supervisor.send_to_router(RouterMessage::Changed(ids)),
             // After an error, the rescan finds the inbox items.

@@ -11,7 +11,7 @@ use std::{
 
 use metrics::{counter, histogram};
 use taskhold_protocol::model::{Error, NodeId, TaskId, limits};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use super::{admission::Admission, lease::Lease};
 use crate::{
@@ -42,6 +42,8 @@ pub struct Node {
     pub tenants: Arc<dyn Tenants>,
     pub lease: Lease,
     pub writer: Batcher<Write, Written>,
+    /// Notifies when some task may have changed on any node, and when this node begins to drain.
+    pub changes: watch::Sender<()>,
     pub(super) admission: Arc<Admission>,
     /// Limits how many suspects are on trial in this process at once.
     pub(super) trials: Arc<Semaphore>,
@@ -55,12 +57,14 @@ impl Node {
         tenants: Arc<dyn Tenants>,
         settings: Settings,
     ) -> Self {
-        let committer = store.clone();
+        let changes = watch::Sender::new(());
+        let (committer, announcer) = (store.clone(), changes.clone());
         let writer = Batcher::spawn(move |writes: Vec<Write>| {
-            let store = committer.clone();
+            let (store, changes) = (committer.clone(), announcer.clone());
             async move {
                 let started = Instant::now();
                 let written = store.commit(&writes).await;
+                changes.send_replace(());
                 histogram!("taskhold_commit_seconds").record(started.elapsed());
                 histogram!("taskhold_commit_batch_size").record(writes.len() as f64);
                 written.inspect_err(|_| counter!("taskhold_commits_failed_total").increment(1))
@@ -73,6 +77,7 @@ impl Node {
             tenants,
             lease: Lease::default(),
             writer,
+            changes,
             admission: Arc::new(Admission::new(settings.max_running)),
             trials: Arc::new(Semaphore::new(Trial::MOST_TOGETHER as usize)),
             max_task_bytes: settings.max_task_bytes,
@@ -99,6 +104,7 @@ impl Node {
 
     pub(super) fn begin_draining(&self) {
         self.draining.store(true, Ordering::Release);
+        self.changes.send_replace(());
     }
 
     pub(super) fn runs(&self, row: &TaskRow) -> bool {

@@ -8,7 +8,7 @@ use taskhold_protocol::model::{
 
 use super::{
     Answer, Call, CallKey, CallKind, ChildStatus, Entry, Failure, Json, Mismatch, Outcome, Policy,
-    Wait,
+    Retry, Wait,
 };
 
 /// A request to the [`Machine`](super::Machine), which may refuse it.
@@ -29,6 +29,14 @@ pub enum Command {
         name: String,
         payload: Json,
     },
+    /// A signal for the wait `key` alone, which is refused unless that wait is open.
+    SignalWait {
+        id: String,
+        key: CallKey,
+        payload: Json,
+    },
+    /// Records that this failed task has been retried.
+    NoteRetry(Retry),
     /// Lets a held task continue on the current code. With `keep`, a call whose input has changed
     /// still gets its saved outcome.
     Resume {
@@ -188,4 +196,6 @@ pub enum Ending {
     },
     /// The cancel hook returned.
     CleanedUp,
+    /// The cancel hook returned an error.
+    HookFailed(Failure),
 }

@@ -115,6 +115,13 @@ pub enum Entry {
     Expired,
     /// The cancel hook has run.
     CleanedUp,
+    /// The cancel hook returned this error. It is not run again.
+    HookFailed {
+        error: Failure,
+        at: Timestamp,
+    },
+    /// An operator started a new task from this failed one.
+    RetriedAs(Retry),
 
     // Conversations.
     /// The call `key` read or wrote the key `name` of the conversation's state.
@@ -289,6 +296,16 @@ pub struct RetryOf {
     pub previous: TaskId,
     /// The original task. All its retries share its idempotency keys.
     pub first: TaskId,
+}
+
+/// A task that was started to retry a failed one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retry {
+    pub id: TaskId,
+    pub at: Timestamp,
+    /// The step that it started from, if the operator chose one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 /// What came with a message. It never holds the caller's credentials.

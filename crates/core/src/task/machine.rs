@@ -13,7 +13,7 @@ use taskhold_protocol::model::{
 
 use super::{
     Answer, CallKey, Child, ChildStatus, CrashRecord, Entry, Journal, Json, Mismatch, Origin,
-    Outcome, View, Wait, WaitKind,
+    Outcome, Retry, View, Wait, WaitKind,
 };
 
 /// Everything that is known about a task: the result of applying its whole log.
@@ -33,6 +33,8 @@ pub struct Machine {
     /// Why the task is held, and since when.
     pub hold: Option<(Mismatch, Timestamp)>,
     pub crash_record: CrashRecord,
+    /// The tasks that were started to retry this one, oldest first.
+    pub retried_as: Vec<Retry>,
     /// Signals that no wait has taken yet, by name.
     pub(super) unread: HashMap<String, VecDeque<Json>>,
     pub(super) signal_ids: HashSet<String>,
@@ -99,6 +101,7 @@ impl Machine {
             waits: BTreeMap::new(),
             hold: None,
             crash_record: CrashRecord::default(),
+            retried_as: Vec::new(),
             unread: HashMap::new(),
             signal_ids: HashSet::new(),
             undo: BTreeMap::new(),
@@ -179,6 +182,7 @@ impl Machine {
             Entry::RetryDue(_) | Entry::SignalUnmatched => self.parked = false,
             Entry::Expired => self.owes_hook = true,
             Entry::CleanedUp => self.owes_hook = false,
+            Entry::RetriedAs(retry) => self.retried_as.push(retry.clone()),
             Entry::Held { mismatch, at } => {
                 let since = self.hold.as_ref().map_or(*at, |(_, since)| *since);
                 self.hold = Some((mismatch.clone(), since));

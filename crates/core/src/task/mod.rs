@@ -21,6 +21,7 @@ mod command;
 mod crash_record;
 mod decide;
 mod entry;
+mod excerpt;
 mod export;
 mod failure;
 mod journal;
@@ -40,8 +41,9 @@ pub use children::{Child, ChildStatus, Parent};
 pub use command::{Command, Ending, RuntimeCall};
 pub use crash_record::{CrashRecord, CrashVerdict, Trial, TrialEnd};
 pub use entry::{
-    Answer, CallKey, Entry, Json, Origin, Outcome, Request, RetryOf, Wait, WaitKind, quoted,
+    Answer, CallKey, Entry, Json, Origin, Outcome, Request, Retry, RetryOf, Wait, WaitKind, quoted,
 };
+pub use excerpt::{excerpt, head_of, tail_of};
 pub use export::{Export, Questions};
 pub use failure::{Error as Failure, ErrorKind as FailureKind};
 pub use journal::{Journal, Place, Requirement, SavedCall};
@@ -50,5 +52,5 @@ pub use machine::{Machine, Need};
 pub use outputs::Outputs;
 pub use replay::{MadeCall, Mismatch, Replay};
 pub use retry::RetryPlan;
-pub use timeline::{Timeline, excerpt};
+pub use timeline::{Item as TimelineItem, Timeline};
 pub use view::{Event, View};

@@ -1,41 +1,31 @@
 //! A task's log as an operator reads it: what began when, how long it took, and how it ended.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use serde::Serialize;
 use taskhold_protocol::model::{AgentVersion, Message, TaskId, TaskState, Timestamp};
 
-use super::{CallKey, CallKind, Entry, Failure, Outcome, Projection, Wait, WaitKind};
+use super::{CallKey, CallKind, Entry, Failure, Outcome, Projection, Wait, WaitKind, excerpt};
 
-/// The most items that are kept. Beyond that, the earliest are left out.
-const MOST_ITEMS: usize = 1000;
 /// The most bytes of a result, an error or a message that an item holds.
 const TEXT_BYTES: usize = 2000;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Timeline {
-    #[serde(rename = "timeline")]
-    items: VecDeque<Item>,
-    #[serde(rename = "timelineOmitted")]
-    omitted: usize,
-    /// The index of each item that has not ended. Indexes count the omitted items too.
-    #[serde(skip)]
+    items: Vec<Item>,
+    /// The index of each item that has not ended.
     open: HashMap<CallKey, usize>,
     /// The kind of each runtime call that has no outcome yet.
-    #[serde(skip)]
     runtime_calls: HashMap<CallKey, CallKind>,
     /// The index of the latest hold.
-    #[serde(skip)]
     hold: Option<usize>,
-    #[serde(skip)]
     cause: Option<Note>,
-    #[serde(skip)]
     finished_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Item {
+pub struct Item {
     started_at: Timestamp,
     #[serde(flatten)]
     end: Option<End>,
@@ -96,6 +86,8 @@ enum Subject {
         version: AgentVersion,
     },
     Hold,
+    /// The cancel hook failed.
+    Hook,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -191,7 +183,7 @@ impl Projection for Timeline {
                 self.settle_hold(ItemOutcome::Replaced);
                 let note = Note::Error(clipped(&mismatch.text));
                 self.push(*at, Subject::Hold, Some(ItemOutcome::Open), Some(note));
-                self.hold = Some(self.omitted + self.items.len() - 1);
+                self.hold = Some(self.items.len() - 1);
             }
             Entry::Released => self.settle_hold(ItemOutcome::Released),
             Entry::Waived(_) => {
@@ -216,6 +208,9 @@ impl Projection for Timeline {
             }
             Entry::Signaled { name, at, .. } => {
                 self.push(*at, Subject::Signal { name: name.clone() }, None, None);
+            }
+            Entry::HookFailed { error: failure, at } => {
+                self.push(*at, Subject::Hook, Some(ItemOutcome::Failed), Some(error(failure)));
             }
             _ => {}
         }
@@ -263,10 +258,9 @@ impl Timeline {
 
     /// Removes an attempt that was ordered and never started.
     fn remove_revoked(&mut self, key: &CallKey) {
-        let Some(number) = self.open.remove(key) else { return };
-        let Some(index) = number.checked_sub(self.omitted) else { return };
+        let Some(index) = self.open.remove(key) else { return };
         self.items.remove(index);
-        let later = self.open.values_mut().chain(&mut self.hold).filter(|it| **it > number);
+        let later = self.open.values_mut().chain(&mut self.hold).filter(|it| **it > index);
         later.for_each(|it| *it -= 1);
     }
 
@@ -279,7 +273,7 @@ impl Timeline {
     }
 
     fn latest_hold(&mut self) -> Option<&mut Item> {
-        self.items.get_mut(self.hold?.checked_sub(self.omitted)?)
+        self.items.get_mut(self.hold?)
     }
 
     fn drop_unfinished(&mut self, key: &CallKey, at: Timestamp) {
@@ -300,7 +294,7 @@ impl Timeline {
         outcome: ItemOutcome,
         note: Option<Note>,
     ) {
-        self.open.insert(key.clone(), self.omitted + self.items.len());
+        self.open.insert(key.clone(), self.items.len());
         self.push(at, what, Some(outcome), note);
     }
 
@@ -313,7 +307,7 @@ impl Timeline {
     }
 
     fn item(&mut self, key: &CallKey) -> Option<&mut Item> {
-        self.items.get_mut(self.open.get(key)?.checked_sub(self.omitted)?)
+        self.items.get_mut(*self.open.get(key)?)
     }
 
     fn push(
@@ -328,19 +322,14 @@ impl Timeline {
         if let Some(hold) = self.latest_hold().filter(has_just_ended) {
             hold.end_at(at);
         }
-        if self.items.len() == MOST_ITEMS {
-            self.items.pop_front();
-            self.omitted += 1;
-        }
-        self.items.push_back(Item { started_at: at, end: None, subject, outcome, note });
+        self.items.push(Item { started_at: at, end: None, subject, outcome, note });
     }
 
-    /// Sorts the items by start time. The log is not in that order, because a quick step is logged
+    /// The items, by their start times. The log is not in that order, because a quick step is logged
     /// only when it ends.
-    pub fn sorted(mut self) -> Self {
-        self.open.clear();
-        self.items.make_contiguous().sort_by_key(|item| item.started_at);
-        self
+    pub fn into_items(mut self) -> Vec<Item> {
+        self.items.sort_by_key(|item| item.started_at);
+        self.items
     }
 }
 
@@ -366,12 +355,4 @@ fn error(failure: &Failure) -> Note {
 
 fn clipped(text: &str) -> String {
     excerpt(text, TEXT_BYTES)
-}
-
-/// At most `bytes` of `text`, and an ellipsis if there was more.
-pub fn excerpt(text: &str, bytes: usize) -> String {
-    match text.split_at(text.floor_char_boundary(bytes)) {
-        (all, "") => all.into(),
-        (start, _) => format!("{start}…"),
-    }
 }

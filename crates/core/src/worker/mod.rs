@@ -27,7 +27,7 @@ use self::{
     wire::{Attempt, Line},
 };
 use crate::{
-    run::{HOOK_TIMEOUT, Outcomes, Run, telemetry},
+    run::{HOOK_TIMEOUT, Outcomes, Run},
     task::{Ending, Failure},
 };
 
@@ -141,10 +141,7 @@ impl Worker {
             Err(fault @ Fault::Invalid(_)) => Err(Failure::fail(fault.to_string())),
             Err(fault) => return self.give_up(&run, fault, was_healthy).await,
         };
-        if let Err(error) = result {
-            telemetry::note_failed_hook(&error);
-        }
-        run.end(&mut run.lock(), Ending::CleanedUp);
+        run.conclude_hook(result);
     }
 
     async fn hook(

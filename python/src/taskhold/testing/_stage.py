@@ -33,7 +33,7 @@ class Stage:
 
     def detail(self, id: str) -> Json:
         """Return what the admin API says about a task."""
-        return self._last_details.get(id) or self.server.request(f"/admin/tasks/{id}")
+        return self._last_details.get(id) or self.server.request(f"/admin/tasks/{id}/full")
 
     def keep(self, id: str) -> None:
         """Note that the test may read this task after the server has stopped."""

@@ -77,10 +77,7 @@ class ServedTask:
     @property
     def steps(self) -> list[str]:
         """The name of a step for each time that its body was started, in order."""
-        detail = self._detail
-        if detail["timelineOmitted"]:
-            raise Refused("The task's timeline is over 1,000 items long, so it lacks some steps.")
-        names = (item["name"] for item in detail["timeline"] if item["kind"] == "step")
+        names = (item["name"] for item in self._detail["timeline"] if item["kind"] == "step")
         return [name for name in names if name != _EARLIER_TASKS]
 
     @property

@@ -22,7 +22,15 @@ impl Machine {
     pub fn decide(&self, command: Command, now: Timestamp) -> Result<Vec<Entry>, Error> {
         let mut entries = match command {
             // These mean the same for the cancel hook as for the agent.
-            Command::Signal { id: Some(id), .. } if self.signal_ids.contains(&id) => Vec::new(),
+            Command::Signal { id: Some(id), .. } | Command::SignalWait { id, .. }
+                if self.signal_ids.contains(&id) =>
+            {
+                Vec::new()
+            }
+            Command::NoteRetry(retry) => {
+                let is_new = self.retried_as.iter().all(|known| known.id != retry.id);
+                Vec::from_iter(is_new.then_some(Entry::RetriedAs(retry)))
+            }
             Command::BeginTrial { crashes } => vec![Entry::TrialBegan { crashes }],
             Command::PassTrial => Vec::from_iter(
                 self.crash_record.is_on_trial().then_some(Entry::TrialEnded(TrialEnd::Passed)),
@@ -37,6 +45,7 @@ impl Machine {
             }
             Command::Cancel => vec![self.moved(TaskState::Canceled, None, now)],
             Command::Signal { id, name, payload } => self.signal(id, name, payload, now),
+            Command::SignalWait { id, key, payload } => self.signal_wait(id, key, payload, now)?,
             Command::Resume { keep } => self.resume(keep, now)?,
             Command::Upgrade(version) if version == self.version => Vec::new(),
             Command::Upgrade(version) => vec![Entry::Upgraded { version, at: now }],
@@ -98,7 +107,9 @@ impl Machine {
         let state = self.view.state();
         Ok(match command {
             Command::Answer { .. } => return Err(self.refuse("messages")),
-            Command::Signal { .. } => return Err(self.refuse("signals")),
+            Command::Signal { .. } | Command::SignalWait { .. } => {
+                return Err(self.refuse("signals"));
+            }
             Command::Resume { .. } => return Err(not_held()),
             Command::Cancel if state != TaskState::Canceled => {
                 return Err(Error::TaskNotCancelable(state));
@@ -110,6 +121,9 @@ impl Machine {
                 vec![Entry::WorkerFailed { broke, at: now }]
             }
             Command::End(Ending::CleanedUp) => vec![Entry::CleanedUp],
+            Command::End(Ending::HookFailed(error)) => {
+                vec![Entry::HookFailed { error, at: now }, Entry::CleanedUp]
+            }
             _ => Vec::new(),
         })
     }
@@ -138,7 +152,9 @@ impl Machine {
             Ending::Idle { awaited, is_behind } => self.park(awaited, is_behind, now),
             Ending::Held(mismatch) => self.hold(mismatch, now),
             Ending::WorkerFailed { broke, .. } => vec![Entry::WorkerFailed { broke, at: now }],
-            Ending::Again | Ending::Stopped | Ending::CleanedUp => Vec::new(),
+            Ending::Again | Ending::Stopped | Ending::CleanedUp | Ending::HookFailed(_) => {
+                Vec::new()
+            }
         }
     }
 

@@ -50,6 +50,22 @@ impl Machine {
         [Entry::Signaled { name, payload, at: now, id }].into_iter().chain(delivery).collect()
     }
 
+    pub(super) fn signal_wait(
+        &self,
+        id: String,
+        key: CallKey,
+        payload: Json,
+        now: Timestamp,
+    ) -> Result<Vec<Entry>, Error> {
+        if self.waits.get(&key).is_none_or(|wait| wait.kind != WaitKind::Signal) {
+            let why = format!("Nothing waits for this signal: that wait for {key} is not open");
+            return Err(Error::Unsupported(why));
+        }
+        let (name, outcome) = (key.name().into(), Outcome::Signal(payload.clone()));
+        let signaled = Entry::Signaled { name, payload, at: now, id: Some(id) };
+        Ok([signaled].into_iter().chain(self.resolve([(key, outcome)], now)).collect())
+    }
+
     /// Ends the first open wait for a signal of this name, if there is one.
     fn deliver(&self, name: &str, payload: &Json, now: Timestamp) -> Vec<Entry> {
         let waiter = self
