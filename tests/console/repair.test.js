@@ -87,8 +87,8 @@ test.describe(() => {
     expect(events).not.toEqual([]);
 
     await ui.button("Redeliver").click();
-    await page.getByRole("checkbox").check();
-    await ui.button("Redeliver now").click();
+    await expect(page.getByRole("dialog")).toContainText("Nothing is waiting to go to");
+    await ui.button("Send every event again").click();
     await expect.poll(() => receiver.accepted).toEqual([...events, ...events]);
   });
 });

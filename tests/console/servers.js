@@ -1,7 +1,7 @@
-// Starts the servers that the tests use: the real binary, the travel example and a webhook
-// receiver. All of them listen on loopback.
+// Starts the servers that the tests use: the real binary, the travel example, Postgres and a
+// webhook receiver. All of them listen on loopback.
 
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
@@ -9,6 +9,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
+import { promisify } from "node:util";
 
 const LISTENING_PREFIX = "taskhold is listening on ";
 
@@ -30,6 +31,7 @@ async function start(program, flagsFor, config) {
     database: join(cwd, "taskhold.db"),
     send: (text, options) => send(url, text, options),
     stop: () => running.stop(),
+    kill: (signal) => running.kill(signal),
     async restart(newConfig) {
       if (newConfig) await writeFile(join(cwd, "taskhold.toml"), newConfig);
       running = await launch(program, flagsFor(new URL(url).host), cwd);
@@ -51,13 +53,14 @@ async function launch(program, flags, cwd) {
   const [line] = await Promise.race([once(lines, "line"), closed]);
   const stop = () => {
     child.kill();
+    child.kill("SIGCONT");
     return closed;
   };
   if (!String(line).startsWith(LISTENING_PREFIX)) {
     await stop();
     throw new Error(`${program} did not start: ${(await log).join("")}`);
   }
-  return { url: line.slice(LISTENING_PREFIX.length), stop };
+  return { url: line.slice(LISTENING_PREFIX.length), stop, kill: (signal) => child.kill(signal) };
 }
 
 /** Starts a task as an A2A client does, and returns it once it has finished or asked a question. */
@@ -76,6 +79,24 @@ async function send(url, content, { tenant, key, contextId, webhook, wait = true
   });
   if (!response.ok) throw new Error(await response.text());
   return (await response.json()).task;
+}
+
+/** Starts a throwaway Postgres. `config` is for each node that shares it. */
+export async function startPostgres() {
+  const folder = await mkdtemp(join(tmpdir(), "taskhold-"));
+  const script = join(import.meta.dirname, "../../scripts/postgres");
+  const run = async (command) => (await promisify(execFile)(script, [command, folder])).stdout;
+  const url = `${(await run("create")).trim()}/postgres`;
+  return {
+    config: `server = { database = "${url}", secret_key = "${"0123456789abcdef".repeat(4)}" }`,
+    stop: () => run("stop"),
+    start: () => run("start"),
+    // Stopping fails if a test has left it stopped.
+    remove: () =>
+      run("stop")
+        .catch(() => {})
+        .then(() => rm(folder, { recursive: true })),
+  };
 }
 
 /** Starts a webhook that answers with `status`, and lists the ids of what it accepted. */

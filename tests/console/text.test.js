@@ -71,13 +71,36 @@ test("the browser would refuse markup from the page's own code", async ({
   await expect.poll(() => pageErrors.seen).toContain("violated require-trusted-types-for");
 });
 
+test("parts stay apart, numbers keep their spelling, and a cut keeps an emoji whole", async ({
+  page,
+  ui,
+  server,
+}) => {
+  const family = "👨‍👩‍👧";
+  const parts = [{ text: "one" }, { text: "two" }, { text: `x${family.repeat(2000)}` }];
+  const message = { messageId: "m", role: "ROLE_USER", parts: [...parts, { data: "NUMBER" }] };
+  const sent = await page.request.post(`${server.url}/message:send`, {
+    headers: { "Content-Type": "application/json" },
+    data: Buffer.from(JSON.stringify({ message }).replace('"NUMBER"', "[10.0]")),
+  });
+  await ui.open(server, `/tasks/${(await sent.json()).task.id}`);
+
+  const cut = new RegExp(`^x(${family})+[\\d.]+ KiB not shown(${family})+$`, "u");
+  for (const name of ["Conversation", "Artifacts"]) {
+    await expect(ui.region(name).locator(".text")).toHaveText(["one", "two", cut, "[ 10.0 ]"]);
+  }
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText(new RegExp(`${family}…$`, "u"));
+});
+
 test("a huge artifact is clipped, and can be saved whole", async ({ page, ui, server }) => {
   const text = `first ${"lorem ipsum ".repeat(400_000)}last`;
   const { id } = await server.send(text);
   await ui.open(server, `/tasks/${id}`);
+  const detail = await page.request.get(`${server.url}/admin/tasks/${id}`);
+  expect((await detail.body()).length).toBeLessThan(50_000);
 
   const artifacts = ui.region("Artifacts");
-  await expect(artifacts).toContainText(/first lorem.*characters not shown.*ipsum last/);
+  await expect(artifacts).toContainText(/first lorem.*MiB not shown.*ipsum last/);
   expect((await page.locator("main").textContent()).length).toBeLessThan(50_000);
 
   const saving = page.waitForEvent("download");
@@ -99,10 +122,13 @@ test("long lists are drawn a piece at a time", async ({ page, ui, server }) => {
   await ui.open(server, `/tasks/${long.id}`);
   await expect(ui.rows()).toHaveCount(200);
   await expect(ui.rows("#1200")).toBeInViewport();
-  for (let batch = 0; batch < 4; batch++) await page.getByText("Show earlier").click();
-  await expect(ui.rows()).toHaveCount(1000);
+  for (let rows = 400; rows <= 1000; rows += 200) {
+    await page.getByText("Show earlier").click();
+    await expect(ui.rows()).toHaveCount(rows);
+  }
   // Laying the page out once for each new row would freeze it.
   const { metrics } = await devtools.send("Performance.getMetrics");
   expect(metrics.find(({ name }) => name === "LayoutCount").value).toBeLessThan(1000);
-  await expect(ui.region("Timeline")).toContainText(/\d+ earlier rows left out/);
+  await page.getByText("Show earlier (203 rows left)").click();
+  await expect(page.getByText("Show earlier (3 rows left)")).toBeVisible();
 });

@@ -3,7 +3,9 @@
 
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
+
+export const CRASH = { crash: true };
 
 const WAITS = [
   { name: "confirm", as: { ask: { message: { parts: [{ text: "Ship it?" }] } } } },
@@ -15,17 +17,27 @@ const WAITS = [
  * body waits `until`. `runs` lists the bodies that have started.
  *
  * A `script` replaces that agent. It gets the task, and `call(name, as)`, which returns the call's
- * value or ends the attempt. It returns the task's last words.
+ * value or ends the attempt. It returns the task's last words. A step takes its body as a third
+ * argument, which returns `{ value }`, `{ error }`, or `CRASH`. A step's error fails the task.
+ *
+ * `onCancel` is the cancel hook, and returns its last line.
  */
 export async function startWorker() {
-  const worker = { steps: [{ name: "charge", input: "5" }], runs: [] };
+  const worker = {
+    steps: [{ name: "charge", input: "5" }],
+    runs: [],
+    onCancel: () => ({ complete: {} }),
+  };
   const http = createServer(async (request, response) => {
-    const attempt = await json(request);
+    worker.lastRequest = await text(request);
+    const attempt = JSON.parse(worker.lastRequest);
     if (attempt.protocol !== 1) return response.writeHead(426).end();
     response.writeHead(200, { "Content-Type": "application/x-ndjson" });
     const write = (line) => response.write(`${JSON.stringify(line)}\n`);
     const agent = worker.script ? runScript : replay;
-    write(attempt.canceled ? { complete: {} } : await agent(worker, attempt, write));
+    const last = await (attempt.canceled ? worker.onCancel() : agent(worker, attempt, write));
+    if (last === CRASH) return response.write("\n", () => response.destroy());
+    write(last);
     response.end();
   });
   await once(http.listen(0, "127.0.0.1"), "listening");
@@ -69,16 +81,22 @@ async function replay(worker, { calls, journal, run }, write) {
 }
 
 /** Like `replay`, for a worker that has a `script`. */
-function runScript({ script }, { task, calls, journal }, write) {
+function runScript({ script }, { task, calls, journal, run }, write) {
   const counts = new Map();
-  function call(name, as) {
+  function call(name, as, body) {
     const key = [name, counts.get(name) ?? 0];
     counts.set(name, key[1] + 1);
-    const find = (list) => list.find((item) => `${item.key}` === `${key}`);
+    const find = (list = []) => list.find((item) => `${item.key}` === `${key}`);
     if (find(calls)) write({ claim: [key] });
     const ended = find(journal);
+    if (ended?.outcome.error) throw { fail: ended.outcome.error };
     if (ended) return ended.outcome.value;
     write({ begin: { key, as } });
+    if (find(run)) {
+      const result = body();
+      if (result === CRASH) throw CRASH;
+      write({ [result.error ? "error" : "value"]: { key, ...result } });
+    }
     throw { idle: [key] };
   }
 
@@ -86,7 +104,7 @@ function runScript({ script }, { task, calls, journal }, write) {
   try {
     return { complete: { message: { parts: [{ text: script(task, call) }] } } };
   } catch (thrown) {
-    if (thrown.idle) return thrown;
-    throw thrown;
+    if (thrown instanceof Error) throw thrown;
+    return thrown;
   }
 }

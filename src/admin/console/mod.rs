@@ -50,12 +50,13 @@ static ASSETS: &[File] = &files! {
         "base.css" "chat.css" "children.css" "list.css" "overview.css" "shell.css" "task.css"
         "timeline.css" "widgets.css";
     "text/javascript":
-        "actions.js" "activity.js" "api.js" "chart.js" "chat.js" "children.js" "command.js"
-        "composer.js" "content.js" "dialog.js" "dom.js" "entries.js" "focus.js" "follow.js"
-        "format.js" "icons.js" "json.js" "list.js" "main.js" "more.js" "overview.js" "parts.js"
-        "poll.js" "router.js" "rows.js" "scale.js" "schedules.js" "screen.js" "send.js" "sender.js"
-        "series.js" "server.js" "shell.js" "sign-in.js" "states.js" "task.js" "tenants.js"
-        "theme.js" "timeline.js" "toast.js" "tokens.js" "versions.js" "webhooks.js" "widgets.js";
+        "actions.js" "activity.js" "api.js" "changes.js" "chart.js" "chat.js" "children.js"
+        "command.js" "composer.js" "content.js" "dialog.js" "dom.js" "drafts.js" "entries.js"
+        "focus.js" "follow.js" "format.js" "icons.js" "json.js" "list.js" "live.js" "main.js"
+        "more.js" "overview.js" "parts.js" "pieces.js" "retry.js" "router.js" "rows.js" "scale.js"
+        "schedules.js" "screen.js" "send.js" "sender.js" "series.js" "server.js" "shell.js"
+        "sign-in.js" "signal.js" "states.js" "task.js" "tenants.js" "theme.js" "timeline.js"
+        "toast.js" "tokens.js" "versions.js" "webhooks.js" "widgets.js";
 };
 
 /// One ETag for all the files, since files from different builds do not work together.

@@ -4,11 +4,12 @@
 import * as api from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { parseExact } from "./json.js";
-import { listLink, navigate, taskLink } from "./router.js";
+import { retry } from "./retry.js";
+import { listLink } from "./router.js";
+import { signal } from "./signal.js";
 import { FINISHED_STATES } from "./states.js";
 import { toast } from "./toast.js";
-import { button, field, select } from "./widgets.js";
+import { button } from "./widgets.js";
 
 /**
  * @param {TaskDetail} detail
@@ -21,7 +22,10 @@ export function actionsView(detail, refresh) {
     "div.row.actions",
     {},
     state === "TASK_STATE_FAILED" &&
-      button("retry", "Retry", { class: "primary", onclick: () => retry(detail) }),
+      button("retry", "Retry", {
+        class: !detail.retriedAs.length && "primary",
+        onclick: () => retry(detail),
+      }),
     hold && button("play", "Resume", { class: "primary", onclick: () => resume(id, refresh) }),
     !FINISHED_STATES.includes(state) && [
       button("signal", "Signal", {
@@ -36,52 +40,6 @@ export function actionsView(detail, refresh) {
 
 /** @param {TaskDetail} detail */
 const eraseButton = (detail) => button("trash", "Erase", { onclick: () => erase(detail) });
-
-/**
- * @param {TaskDetail} detail
- * @param {string} [from] the step that is selected when the dialog opens
- */
-export function retry({ id, timeline, deadlineAt, statusAt }, from) {
-  const isExpired = deadlineAt !== undefined && Date.parse(deadlineAt) <= Date.parse(statusAt);
-  const steps = [...new Set(timeline.flatMap((item) => (item.kind === "step" ? item.name : [])))];
-  /** @type {[string, string][]} */
-  const options = steps.map((name, index) => [`${index}`, `The step “${name}”`]);
-  const chosen = from === undefined ? "" : `${steps.indexOf(from)}`;
-  openDialog({
-    title: "Retry this task?",
-    text:
-      "A new task starts from this one’s answers and successful steps. " +
-      "The steps that failed run again, with the same idempotency keys. " +
-      "If it has been retried in the same way already, that retry opens instead.",
-    fields: steps.length > 0 && [
-      isExpired &&
-        h(
-          "p.notice.waiting",
-          {},
-          "The cancel hook ran at the deadline. If it undid a step, start from that one.",
-        ),
-      field(
-        "Start from",
-        select({ name: "from", value: chosen }, [["", "Where it failed"], ...options]),
-      ),
-      h(
-        "p.muted.small",
-        {},
-        "From a step, only what had ended before its first call is kept. " +
-          "That step and all after it run again, even those that succeeded.",
-      ),
-    ],
-    confirmLabel: "Retry the task",
-    async onConfirm(value) {
-      const { task } = await api.retry(
-        id,
-        value("from") ? steps[Number(value("from"))] : undefined,
-      );
-      toast("This is the retry");
-      navigate(taskLink(task.id));
-    },
-  });
-}
 
 /**
  * @param {string} id
@@ -130,47 +88,6 @@ function cancel({ id, children }, refresh) {
   });
 }
 
-/**
- * @param {TaskDetail} detail
- * @param {() => void} refresh
- */
-function signal({ id, timeline }, refresh) {
-  const awaited = timeline.flatMap((item) =>
-    item.kind === "wait" && item.wait === "signal" && item.outcome === "open" ? item.name : [],
-  );
-  openDialog({
-    title: "Send a signal",
-    text: "It wakes the wait of the same name. A signal that comes early is kept.",
-    fields: [
-      field("Name", h("input", { name: "name", value: awaited[0], required: true })),
-      field(
-        "Payload, as JSON",
-        h("textarea.code", { name: "payload", rows: 4, placeholder: "null", spellcheck: "false" }),
-      ),
-    ],
-    confirmLabel: "Send the signal",
-    async onConfirm(value) {
-      // A text input removes line breaks from its value, so the original name is looked up.
-      const name = awaited.find((it) => it.replace(/[\r\n]/g, "") === value("name"));
-      await api.signal(id, {
-        name: name ?? value("name"),
-        payload: parsePayload(value("payload")),
-      });
-      toast("Sent the signal");
-      refresh();
-    },
-  });
-}
-
-/** @param {string} text */
-function parsePayload(text) {
-  try {
-    return parseExact(text.trim() || "null");
-  } catch (error) {
-    throw new Error(`The payload is not JSON. ${/** @type {Error} */ (error).message}`);
-  }
-}
-
 /** @param {TaskDetail} detail */
 function erase({ id, state, children }) {
   const childrenNote = children > 0 ? " So are its children, and theirs." : "";
@@ -180,10 +97,11 @@ function erase({ id, state, children }) {
     text: `${cancelNote}Its messages, artifacts, steps and webhooks are deleted for good.${childrenNote}`,
     confirmLabel: "Erase the task",
     isDestructive: true,
-    async onConfirm() {
+    progress: "Erasing, once any cancel hook has run…",
+    async onConfirm(_, goTo) {
       await api.erase(id);
       toast("Erased the task");
-      navigate(listLink(), { replace: true });
+      goTo(listLink(), { replace: true });
     },
   });
 }

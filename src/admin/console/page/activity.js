@@ -2,16 +2,19 @@
 // a form for the answer. If it takes messages while it works, the panel has a form for those.
 
 import * as api from "./api.js";
-import { Command, formProps } from "./command.js";
+import { formProps } from "./command.js";
 import { h } from "./dom.js";
-import { plural } from "./format.js";
+import { draft, draftKeys, draftProps, saveDraft } from "./drafts.js";
+import { dateAndTime, plural, quotedList, shortId } from "./format.js";
 import { icon } from "./icons.js";
 import { partsView } from "./parts.js";
-import { chatLink } from "./router.js";
+import { chatLink, taskLink } from "./router.js";
+import { redraw } from "./screen.js";
+import { Sender } from "./sender.js";
 import { FINISHED_STATES, HELD, STATES } from "./states.js";
 import { toast } from "./toast.js";
 import { isFailing } from "./webhooks.js";
-import { definitionList, relativeTime, submitButton } from "./widgets.js";
+import { badge, button, definitionList, relativeTime, submitButton } from "./widgets.js";
 
 /** @type {Partial<Record<ActivityKind, Omit<import("./states.js").Appearance, "label">>>} */
 const APPEARANCES = {
@@ -28,73 +31,55 @@ const APPEARANCES = {
   cleaningUp: { tone: "neutral", icon: "stop" },
 };
 
+const ANSWER_WORDS = { label: "Answer", noun: "answer", verb: "Answer" };
+const STEERING_WORDS = { label: "Steering message", noun: "message", verb: "Steer it" };
+
 /** @param {() => void} refresh */
 export function activityPanel(refresh) {
-  const command = new Command();
+  const sender = new Sender();
 
   /**
+   * The form that answers `question`, or that steers the task if there is none.
    * @param {string} id
-   * @param {Message} question
+   * @param {Message} [question]
    */
-  function answerForm(id, question) {
-    const form = formProps((value, element) =>
-      command.run(async () => {
-        await api.answer(id, { text: value("text"), questionId: question.messageId });
-        element.reset();
-        // The form is about to be removed, so the focus moves to the panel instead of being lost.
-        element.closest("section")?.focus();
-        toast("Sent the answer");
+  function messageForm(id, question) {
+    const questionId = question?.messageId;
+    // Each question has a draft of its own, so that an answer never goes to the next question.
+    const key = question ? `answer ${id} ${questionId}` : `steer ${id}`;
+    const { label, noun, verb } = question ? ANSWER_WORDS : STEERING_WORDS;
+    const form = formProps((_, element) => {
+      const panel = element.closest("section");
+      sender.send(key, id, async (message) => {
+        await api.answer(id, { ...message, questionId });
+        // The form of an answer is removed, so the focus moves to the panel instead of being lost.
+        if (question && document.activeElement?.closest("form.answer, main:focus")) panel?.focus();
+        toast(`Sent the ${noun}`);
         refresh();
-      }),
-    );
-    const textareaProps = { name: "text", rows: 1, required: true, "aria-label": "Answer" };
-    // The key gives each question a new form, so that a half-typed answer does not carry over.
+      });
+    });
+    const placeholder = `${verb} on the caller’s behalf`;
     return h(
       "form.answer",
-      { ...form, key: question.messageId },
-      h("blockquote", {}, partsView(question.parts)),
+      { ...form, key },
+      question && h("blockquote", {}, partsView(question)),
       h(
         "div.row",
         {},
-        h("textarea", { ...textareaProps, placeholder: "Answer on the caller’s behalf" }),
-        submitButton("Send answer", command),
-      ),
-    );
-  }
-
-  /** @param {TaskDetail} detail */
-  function steeringForm({ id, question }) {
-    const form = formProps((value, element) =>
-      command.run(async () => {
-        await api.answer(id, { text: value("text") });
-        element.reset();
-        toast("Sent the message");
-        refresh();
-      }),
-    );
-    const textareaProps = {
-      name: "text",
-      rows: 1,
-      required: true,
-      "aria-label": "Steering message",
-    };
-    // A message would answer an open question. The form is only hidden meanwhile, so that a
-    // half-typed message is kept.
-    return h(
-      "form.answer",
-      { ...form, hidden: question !== undefined },
-      h(
-        "div.row",
-        {},
-        h("textarea", { ...textareaProps, placeholder: "Steer it on the caller’s behalf" }),
-        submitButton("Send message", command),
+        h("textarea", { ...draftProps(key), rows: 1, placeholder, "aria-label": label }),
+        submitButton(`Send ${noun}`, sender),
       ),
     );
   }
 
   return (/** @type {TaskDetail} */ detail) => {
-    const { kind, text } = detail.activity;
-    const appearance = APPEARANCES[kind] ?? STATES[detail.state];
+    const { id, activity, question, state, steering, task } = detail;
+    const { kind } = activity;
+    sender.lookFor(task.history ?? []);
+    const appearance = APPEARANCES[kind] ?? STATES[state];
+    const takesMessage = question || (steering && !FINISHED_STATES.includes(state));
+    const form = takesMessage ? messageForm(id, question) : undefined;
+    const unsent = draftKeys(`answer ${id} `).concat(draftKeys(`steer ${id}`));
     return h(
       "section.activity",
       { class: appearance.tone, "aria-label": "Activity", tabindex: -1 },
@@ -102,22 +87,73 @@ export function activityPanel(refresh) {
       h(
         "div",
         {},
-        h("p.activity-text", { "aria-live": "polite" }, text),
+        h("p.activity-text", { "aria-live": "polite" }, inLocalTime(activity)),
         statusLine(detail),
+        detail.retriedAs.map(retriedAsView),
         kind === "turn" && h("a", { href: chatLink(detail.id) }, "See the earlier tasks"),
         detail.hold && holdView(detail.hold),
-        detail.question && [answerForm(detail.id, detail.question)],
-        detail.steering && !FINISHED_STATES.includes(detail.state) && steeringForm(detail),
-        command.errorView(),
+        [form],
+        sender.errorView(),
+        !sender.isBusy && unsent.map((key) => key !== form?.props.key && unsentView(key)),
       ),
     );
   };
 }
 
+/**
+ * Rewrites the times that the server gives in UTC. The text of an ending may be an agent's own, so
+ * it is left alone.
+ * @param {TaskDetail["activity"]} activity
+ */
+function inLocalTime({ kind, text }) {
+  if (kind === "finished" || kind === "cleaningUp") return text;
+  return text.replace(/(?<=until |follow at )\d{4}-[\d-]+T[\d:.]+Z(?=\.( |$))/g, (time) =>
+    Number.isNaN(Date.parse(time)) ? time : dateAndTime(time),
+  );
+}
+
+/** @param {RetriedAs} retry */
+function retriedAsView({ id, at, state }) {
+  const name = h("code", {}, shortId(id));
+  return h(
+    "p.retried-as",
+    { key: id },
+    h(
+      "span",
+      {},
+      "Retried as ",
+      state ? h("a", { href: taskLink(id) }, name) : name,
+      " ",
+      relativeTime(at),
+    ),
+    state ? badge({ state, held: false }) : h("span.badge.neutral", {}, "Erased"),
+  );
+}
+
+/**
+ * Shows a draft whose form is gone, for example because its question has timed out.
+ * @param {string} key
+ */
+function unsentView(key) {
+  function discard() {
+    saveDraft(key, "");
+    redraw();
+  }
+  return h(
+    "div.answer",
+    { key },
+    h("p.muted", {}, "You had typed this, and it was not sent."),
+    h(
+      "div.row",
+      {},
+      h("textarea", { value: draft(key), rows: 1, readonly: true, "aria-label": "Unsent draft" }),
+      button(undefined, "Discard", { onclick: discard }),
+    ),
+  );
+}
+
 /** @param {Hold} hold */
 function holdView({ since, unclaimed, unusable }) {
-  /** @param {string[]} names */
-  const quotedList = (names) => names.map((name) => `“${name}”`).join(", ");
   return h(
     "div.hold",
     {},
@@ -136,12 +172,13 @@ function holdView({ since, unclaimed, unusable }) {
 }
 
 /**
- * Shows what the activity's text leaves out: the agent's status message and any failing webhooks.
+ * Shows what the activity's text leaves out: the agent's status message and any webhook trouble.
  * @param {TaskDetail} detail
  */
 function statusLine({ activity, state, statusAt, statusText, webhooks }) {
   const showsStatusText = state === "TASK_STATE_WORKING" || state === "TASK_STATE_COMPLETED";
   const failingCount = webhooks.filter(isFailing).length;
+  const skipped = webhooks.reduce((total, webhook) => total + webhook.skipped, 0);
   return h(
     "p.muted",
     {},
@@ -152,5 +189,6 @@ function statusLine({ activity, state, statusAt, statusText, webhooks }) {
       " · ",
       h("span.danger-text", {}, `${plural(failingCount, "webhook")} failing`),
     ],
+    skipped > 0 && ` · ${plural(skipped, "webhook event")} skipped`,
   );
 }

@@ -5,6 +5,9 @@ import { withQuery } from "./router.js";
 
 const STORAGE_KEY = "taskhold.adminKey";
 const READ_TIMEOUT_MS = 60_000;
+const COMMAND_TIMEOUT_MS = 15_000;
+/** For a command that waits for cancel hooks, or that acts on many tasks. */
+const SLOW_COMMAND_TIMEOUT_MS = 120_000;
 
 export class ApiError extends Error {
   /**
@@ -30,30 +33,66 @@ export const adminKey = {
 /** Dispatches `unauthorized` when the server requires a key that this tab does not have. */
 export const authEvents = new EventTarget();
 
+/** @typedef {RequestInit & { headers?: Record<string, string>, key?: string }} Options */
+
 /**
+ * Returns the response as soon as it begins, or throws the error that it holds.
  * @param {string} path
- * @param {RequestInit & { headers?: Record<string, string>, key?: string }} options
+ * @param {Options} options
  */
-async function request(path, { key, ...init }) {
+async function open(path, { key, ...init }) {
   const token = key ?? adminKey.get();
   const headers = { ...init.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  let response;
-  let text;
-  try {
-    response = await fetch(`admin/${path}`, { ...init, headers, cache: "no-store" });
-    text = await response.text();
-  } catch {
-    throw new ApiError(0, "The server cannot be reached.");
-  }
-  if (response.ok || response.status === 304) return { response, text };
+  const response = await fetch(`admin/${path}`, { ...init, headers, cache: "no-store" });
+  if (response.ok || response.status === 304) return response;
 
   if (response.status === 401 && !key && token === adminKey.get()) {
     authEvents.dispatchEvent(new Event("unauthorized"));
   }
-  throw new ApiError(
-    response.status,
-    errorMessage(text) ?? `The server answered ${response.status}.`,
-  );
+  const message = errorMessage(await response.text());
+  throw new ApiError(response.status, message ?? `The server answered ${response.status}.`);
+}
+
+/**
+ * @param {string} path
+ * @param {Options} options
+ * @param {number} timeoutMs
+ */
+async function request(path, options, timeoutMs) {
+  const timeout = new AbortController();
+  const timer = setTimeout(() => timeout.abort(), timeoutMs);
+  const signal = AbortSignal.any([timeout.signal, options.signal ?? timeout.signal]);
+  try {
+    const response = await open(path, { ...options, signal });
+    return { response, text: await response.text() };
+  } catch (error) {
+    if (error instanceof ApiError) throw error;
+    if (!timeout.signal.aborted) throw new ApiError(0, "The server cannot be reached.");
+    const caveat = options.method ? " It may still carry this out." : "";
+    throw new ApiError(0, `The server did not answer in time.${caveat}`);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/**
+ * Yields the events of the stream of changes. `EventSource` cannot send the admin key.
+ * @param {string | undefined} task
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<{ name: string, now: Time }>}
+ */
+export async function* changes(task, signal) {
+  const { body } = await open(withQuery("changes", { task }), { signal });
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unread = "";
+  for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
+    const frames = (unread + chunk.value).split("\n\n");
+    unread = frames.pop() ?? "";
+    for (const frame of frames) {
+      const [, name, data] = frame.match(/^event: (.*)\ndata: (.*)$/) ?? [];
+      if (name && data) yield { name, ...JSON.parse(data) };
+    }
+  }
 }
 
 /**
@@ -64,41 +103,48 @@ async function request(path, { key, ...init }) {
  */
 function errorMessage(body) {
   try {
-    return JSON.parse(body).error.message;
+    /** @type {string} */
+    const message = JSON.parse(body).error.message;
+    // The API names states as the protocol does.
+    return message.replace(/(?<=^The task is )TASK_STATE_(\w+)/, (_, state) =>
+      state.toLowerCase().replace(/(.*)_required/, "in the state $1 required"),
+    );
   } catch {
     return undefined;
   }
 }
-
-/** @param {AbortSignal} signal */
-const withTimeout = (signal) => AbortSignal.any([signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
 
 /** @param {string} id */
 const taskPath = (id) => `tasks/${encodeURIComponent(id)}`;
 
 /**
  * @param {string} path
- * @param {AbortSignal} signal
+ * @param {AbortSignal} [signal]
+ * @param {(text: string) => any} [parse] `parseExact`, for what users and agents wrote
  */
-async function get(path, signal) {
-  return parseExact((await request(path, { signal: withTimeout(signal) })).text);
+async function get(path, signal, parse = JSON.parse) {
+  return parse((await request(path, { signal }, READ_TIMEOUT_MS)).text);
 }
 
 /**
  * @param {string} path
- * @param {object} [body]
+ * @param {object | string} [fields] an object, or its JSON
+ * @param {number} [timeoutMs]
  */
-async function post(path, body = {}) {
+async function post(path, fields = {}, timeoutMs = COMMAND_TIMEOUT_MS) {
   const headers = { "Content-Type": "application/json" };
-  const { text } = await request(path, { method: "POST", headers, body: JSON.stringify(body) });
-  return parseExact(text);
+  const body = typeof fields === "string" ? fields : JSON.stringify(fields);
+  return parseExact((await request(path, { method: "POST", headers, body }, timeoutMs)).text);
 }
+
+/** @param {string} path */
+const remove = (path) => request(path, { method: "DELETE" }, SLOW_COMMAND_TIMEOUT_MS);
 
 /**
  * Throws unless the server accepts this key.
  * @param {string} key
  */
-export const checkKey = (key) => request("tasks?pageSize=1", { key });
+export const checkKey = (key) => request("tasks?pageSize=1", { key }, COMMAND_TIMEOUT_MS);
 
 /**
  * @param {AbortSignal} signal
@@ -126,10 +172,7 @@ export function taskReader(id, signal) {
   /** @type {TaskDetail} */
   let detail;
   return async () => {
-    const { response, text } = await request(taskPath(id), {
-      headers,
-      signal: withTimeout(signal),
-    });
+    const { response, text } = await request(taskPath(id), { headers, signal }, READ_TIMEOUT_MS);
     if (response.ok) {
       detail = parseExact(text);
       const tag = response.headers.get("ETag");
@@ -138,6 +181,27 @@ export function taskReader(id, signal) {
     return detail;
   };
 }
+
+/**
+ * @param {string} id
+ * @param {"history" | "artifacts" | "timeline"} list
+ */
+export const listPath = (id, list) => `${taskPath(id)}/${list}`;
+
+/**
+ * Reads the last items of a list that come before the index `before`.
+ * @param {string} path
+ * @param {number} before
+ * @param {AbortSignal} signal
+ */
+export const piece = (path, before, signal) =>
+  get(`${path}${path.includes("?") ? "&" : "?"}before=${before}`, signal, parseExact);
+
+/**
+ * @param {Cut} cut
+ * @returns {Promise<Part>}
+ */
+export const wholePart = ({ path }) => get(path, undefined, parseExact);
 
 /**
  * @param {string} tenant
@@ -149,7 +213,7 @@ export const send = (tenant, message) =>
 
 /**
  * @param {string} id
- * @param {{ text: string, questionId?: string }} reply
+ * @param {{ text: string, messageId: string, questionId?: string }} reply
  */
 export const answer = (id, reply) => post(`${taskPath(id)}/answer`, reply);
 
@@ -158,10 +222,11 @@ export const cancel = (id) => post(`${taskPath(id)}/cancel`);
 
 /**
  * @param {string} id
- * @param {string | undefined} from the first step to run again
+ * @param {{ from?: string, after?: string }} options the first step to run again, and the latest
+ *   retry that the operator knows of
  * @returns {Promise<{ task: Task }>}
  */
-export const retry = (id, from) => post(`${taskPath(id)}/retry`, { from });
+export const retry = (id, options) => post(`${taskPath(id)}/retry`, options);
 
 /**
  * @param {string} id
@@ -171,9 +236,11 @@ export const resume = (id, keep) => post(`${taskPath(id)}/resume`, { keep });
 
 /**
  * @param {string} id
- * @param {{ name: string, payload?: unknown }} body
+ * @param {{ id: string, name: string, occurrence?: number }} fields
+ * @param {string} payload valid JSON, which is sent as it was typed
  */
-export const signal = (id, body) => post(`${taskPath(id)}/signal`, body);
+export const signal = (id, fields, payload) =>
+  post(`${taskPath(id)}/signal`, `{"payload":${payload},${JSON.stringify(fields).slice(1)}`);
 
 /**
  * @param {string} id
@@ -184,18 +251,18 @@ export const redeliver = (id, config, fromStart) =>
   post(`${taskPath(id)}/webhooks/${encodeURIComponent(config)}/redeliver`, { fromStart });
 
 /** @param {string} id */
-export const erase = (id) => request(taskPath(id), { method: "DELETE" });
+export const erase = (id) => remove(taskPath(id));
 
 /**
  * @param {string} id any task of the conversation
  * @param {AbortSignal} signal
  * @returns {Promise<Conversation>}
  */
-export const conversation = (id, signal) => get(`${taskPath(id)}/conversation`, signal);
+export const conversation = (id, signal) =>
+  get(`${taskPath(id)}/conversation/abridged`, signal, parseExact);
 
 /** @param {string} id any task of the conversation */
-export const eraseConversation = (id) =>
-  request(`${taskPath(id)}/conversation`, { method: "DELETE" });
+export const eraseConversation = (id) => remove(`${taskPath(id)}/conversation`);
 
 /**
  * @param {string} id
@@ -230,4 +297,5 @@ export const formerVersions = async (signal) => (await get("versions", signal)).
  * @param {string} version
  * @returns {Promise<{ moved: number }>}
  */
-export const moveOn = (agent, version) => post("versions/move", { agent, version });
+export const moveOn = (agent, version) =>
+  post("versions/move", { agent, version }, SLOW_COMMAND_TIMEOUT_MS);

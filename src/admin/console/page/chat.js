@@ -2,16 +2,17 @@
 
 import * as api from "./api.js";
 import { composer } from "./composer.js";
-import { artifactList, messageList, messagesOf } from "./content.js";
+import { artifactList, earlierMessages, messageViews } from "./content.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { followEnd } from "./follow.js";
 import { formatCount, plural, SECOND, shortId } from "./format.js";
 import { icon } from "./icons.js";
+import { watch } from "./live.js";
 import { limitedList } from "./more.js";
 import { dataView } from "./parts.js";
-import { poll } from "./poll.js";
-import { listLink, navigate, taskLink } from "./router.js";
+import { extendTask } from "./pieces.js";
+import { listLink, taskLink } from "./router.js";
 import { FINISHED_STATES } from "./states.js";
 import { toast } from "./toast.js";
 import {
@@ -20,7 +21,7 @@ import {
   card,
   definitionList,
   emptyState,
-  polledView,
+  liveView,
   relativeTime,
 } from "./widgets.js";
 
@@ -30,8 +31,13 @@ import {
  * @returns {import("./screen.js").Page}
  */
 export function chatPage(id, signal) {
-  const polled = poll(() => api.conversation(id, signal), pauseMs, signal);
-  const composerView = composer(polled.refresh);
+  async function read() {
+    const conversation = await api.conversation(id, signal);
+    const tasks = await Promise.all(conversation.tasks.map((task) => extendTask(task, signal)));
+    return { ...conversation, tasks };
+  }
+  const live = watch(read, signal, { pauseMs: SECOND / 2 });
+  const composerView = composer(live.refresh);
 
   /** @param {Conversation} conversation */
   const content = (conversation) => [
@@ -45,7 +51,7 @@ export function chatPage(id, signal) {
   ];
 
   function view() {
-    if (!api.isNotFound(polled.error)) return polledView(polled, content);
+    if (!api.isNotFound(live.error)) return liveView(live, content);
     const advice = [
       "This address names the task ",
       h("code", {}, id),
@@ -59,9 +65,6 @@ export function chatPage(id, signal) {
 
 /** @param {Task} task */
 const isFinished = ({ status }) => FINISHED_STATES.includes(status.state);
-
-/** @param {Conversation} conversation */
-const pauseMs = ({ tasks }) => (tasks.every(isFinished) ? 3 * SECOND : SECOND / 2);
 
 /**
  * @param {string} id
@@ -112,16 +115,16 @@ function transcript(conversation) {
  * @param {string} caller
  */
 function exchange(task, caller) {
-  const { id, status, artifacts = [] } = task;
-  const messages = messagesOf(task);
-  const end = messages.at(-1)?.role === "ROLE_AGENT" ? -1 : messages.length;
-  const names = { caller, agent: "Agent" };
+  const { id, status, history = [], artifacts = [] } = task;
+  const messages = messageViews(task, { caller, agent: "Agent" });
+  const end = history.at(-1)?.role === "ROLE_AGENT" ? -1 : messages.length;
   return h(
     "li.stack",
     { key: id },
-    messageList(id, messages.slice(0, end), names),
-    artifacts.length > 0 && h("div.message.from-agent.stack", {}, artifactList(id, artifacts)),
-    messageList(`${id} last`, messages.slice(end), names),
+    earlierMessages(task),
+    messages.slice(0, end),
+    artifacts.length > 0 && h("div.message.from-agent.stack", {}, artifactList(task)),
+    messages.slice(end),
     h(
       "div.row.muted.small",
       {},
@@ -171,10 +174,11 @@ function erase(id, { tasks, totalSize }) {
     text: `${cancelNote}Its state and ${plural(totalSize, "task")}, with any children, are deleted for good.`,
     confirmLabel: "Erase the conversation",
     isDestructive: true,
-    async onConfirm() {
+    progress: "Erasing, once any cancel hooks have run…",
+    async onConfirm(_, goTo) {
       await api.eraseConversation(id);
       toast("Erased the conversation");
-      navigate(listLink(), { replace: true });
+      goTo(listLink(), { replace: true });
     },
   });
 }

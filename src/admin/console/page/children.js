@@ -2,13 +2,12 @@
 
 import * as api from "./api.js";
 import { h } from "./dom.js";
-import { formatCount, SECOND, taskTitleText } from "./format.js";
+import { formatCount, taskTitleText } from "./format.js";
 import { icon } from "./icons.js";
-import { poll } from "./poll.js";
+import { watch } from "./live.js";
 import { taskTitle } from "./rows.js";
 import { redraw } from "./screen.js";
-import { FINISHED_STATES } from "./states.js";
-import { badge, button, card, polledView } from "./widgets.js";
+import { badge, button, card, liveView } from "./widgets.js";
 
 /** @import { View } from "./dom.js" */
 
@@ -45,12 +44,12 @@ class Branch {
       const starts = this.#starts;
       return { ...(await api.children(id, starts.at(-1)?.after, this.signal)), starts };
     };
-    this.polled = poll(read, pauseMs, this.signal);
+    this.live = watch(read, this.signal);
   }
 
   /** @returns {View} */
   view() {
-    return polledView(this.polled, (page) => {
+    return liveView(this.live, (page) => {
       const { tasks, after, totalSize, starts } = page;
       if (totalSize === 0) return h("p.no-children.muted.small", {}, "No children.");
       const items = tasks.map((task) => this.#item(task));
@@ -121,11 +120,6 @@ class Branch {
   #turnTo(starts) {
     for (const id of this.#opened.keys()) this.#toggle(id);
     this.#starts = starts;
-    this.polled.refresh();
+    this.live.refresh();
   }
-}
-
-/** @param {ChildList} page */
-function pauseMs({ tasks }) {
-  return tasks.every(({ state }) => FINISHED_STATES.includes(state)) ? 3 * SECOND : SECOND;
 }

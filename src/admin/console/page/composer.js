@@ -1,34 +1,34 @@
 // The form under a chat, which sends the conversation's next message on its caller's behalf.
 
 import * as api from "./api.js";
-import { Command, formProps } from "./command.js";
+import { formProps } from "./command.js";
 import { h } from "./dom.js";
+import { draftProps } from "./drafts.js";
 import { partsView } from "./parts.js";
-import { messageSender } from "./sender.js";
+import { Sender } from "./sender.js";
 import { submitButton } from "./widgets.js";
 
 /** @param {() => void} refresh */
 export function composer(refresh) {
-  const command = new Command();
-  const send = messageSender();
+  const sender = new Sender();
   /** @type {Message | undefined} */
   let reply;
 
   return (/** @type {Conversation} */ { tenant, caller, contextId, tasks }) => {
     const asking = askingTask(tasks);
-    const form = formProps((value, element) =>
-      command.run(async () => {
-        const text = value("text");
+    const key = `chat ${JSON.stringify([tenant, caller, contextId])}`;
+    sender.lookFor(tasks.flatMap(({ history = [] }) => history));
+    const form = formProps((_, element) =>
+      sender.send(key, asking?.id, async (message) => {
         reply = undefined;
-        if (asking) await api.answer(asking.id, { text, questionId: questionId(asking) });
-        else reply = (await send(tenant, { text, caller, contextId })).message;
-        element.reset();
+        if (asking) await api.answer(asking.id, { ...message, questionId: questionId(asking) });
+        else reply = (await api.send(tenant, { ...message, caller, contextId })).message;
         element.parentElement?.querySelector(".chat")?.scrollTo({ top: 2 ** 30 });
         refresh();
       }),
     );
     const label = asking ? "Answer" : "Next message";
-    const textareaProps = { name: "text", rows: 1, required: true, "aria-label": label };
+    const textareaProps = { ...draftProps(key), rows: 1, "aria-label": label };
     return h(
       "form.answer.composer",
       form,
@@ -37,9 +37,9 @@ export function composer(refresh) {
         "div.row",
         {},
         h("textarea", { ...textareaProps, placeholder: `${label}, on the caller’s behalf` }),
-        submitButton(asking ? "Send answer" : "Send", command),
+        submitButton(asking ? "Send answer" : "Send", sender),
       ),
-      command.errorView(),
+      sender.errorView(),
     );
   };
 }
@@ -58,10 +58,10 @@ function askingTask(tasks) {
 const questionId = ({ status }) => status.message?.messageId;
 
 /** @param {Message} reply */
-const replyView = ({ parts }) =>
+const replyView = (reply) =>
   h(
     "div.message",
     {},
     h("span.muted.small", {}, "The agent answered without starting a task, so this is not saved"),
-    h("div.bubble", {}, partsView(parts)),
+    h("div.bubble", {}, partsView(reply)),
   );

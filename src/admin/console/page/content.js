@@ -1,10 +1,11 @@
 // The cards that show a task's messages and its artifacts.
 
+import { listPath } from "./api.js";
 import { h } from "./dom.js";
 import { plural } from "./format.js";
 import { icon } from "./icons.js";
-import { limitedList } from "./more.js";
 import { partsView } from "./parts.js";
+import { earlierButton } from "./pieces.js";
 import { chatLink, sendLink } from "./router.js";
 import { FINISHED_STATES } from "./states.js";
 import { card } from "./widgets.js";
@@ -18,59 +19,54 @@ export function conversationView({ id, tenant, caller, contextId, agent, task })
     h("span.muted", { "aria-hidden": true }, "·"),
     h("a", { href: sendLink({ tenant, caller, contextId }) }, "Follow up"),
   );
-  const items = messageList(id, messagesOf(task), { caller, agent });
+  const items = [earlierMessages(task), messageViews(task, { caller, agent })];
   return card("Conversation", links, h("div.padded.stack", {}, items));
 }
 
-/**
- * Returns a task's history, and its status message if that is not in the history.
- * @param {Task} task
- */
-export function messagesOf({ history = [], status }) {
-  const isListed = history.some(({ messageId }) => messageId === status.message?.messageId);
-  return status.message && !isListed ? [...history, status.message] : history;
-}
+/** @param {Task} task */
+export const earlierMessages = ({ id, history = [], historyOmitted }) =>
+  earlierButton(listPath(id, "history"), history, historyOmitted, "message");
 
 /**
- * @param {string} id tells this list from the others on the page
- * @param {Message[]} messages
+ * @param {Task} task
  * @param {{ caller: string, agent: string }} names
  */
-export const messageList = (id, messages, { caller, agent }) =>
-  limitedList(`${id} messages`, messages, "message", ({ role, parts }, index) =>
-    h(
+export const messageViews = ({ history = [], historyOmitted = 0 }, { caller, agent }) =>
+  history.map((message, index) => {
+    const isCaller = message.role === "ROLE_USER";
+    return h(
       "div.message",
-      { key: index, class: role === "ROLE_USER" ? "from-caller" : "from-agent" },
-      h("span.muted.small.truncate", {}, role === "ROLE_USER" ? caller : agent),
-      h("div.bubble", {}, partsView(parts, `${id} message ${index}`)),
-    ),
-  );
+      { key: historyOmitted + index, class: isCaller ? "from-caller" : "from-agent" },
+      h("span.muted.small.truncate", {}, isCaller ? caller : agent),
+      h("div.bubble", {}, partsView(message)),
+    );
+  });
 
 /** @param {TaskDetail} detail */
-export function artifactsView({ id, state, task: { artifacts = [] } }) {
+export function artifactsView({ state, task }) {
+  const { artifacts = [], artifactsOmitted = 0 } = task;
   if (!artifacts.length) {
     const emptyText = FINISHED_STATES.includes(state) ? "This task made none." : "None yet.";
     return card("Artifacts", h("span.muted.small", {}, emptyText));
   }
   return card(
     "Artifacts",
-    h("span.muted.small", {}, plural(artifacts.length, "artifact")),
-    h("div.padded.stack", {}, artifactList(id, artifacts)),
+    h("span.muted.small", {}, plural(artifactsOmitted + artifacts.length, "artifact")),
+    h("div.padded.stack", {}, artifactList(task)),
   );
 }
 
-/**
- * @param {string} id the task's id
- * @param {Artifact[]} artifacts
- */
-export const artifactList = (id, artifacts) =>
-  limitedList(`${id} artifacts`, artifacts, "artifact", (artifact) => {
-    const { artifactId, name, description, parts } = artifact;
+/** @param {Task} task */
+export const artifactList = ({ id, status, artifacts = [], artifactsOmitted }) => [
+  earlierButton(listPath(id, "artifacts"), artifacts, artifactsOmitted, "artifact"),
+  artifacts.map((artifact) => {
+    const { artifactId, name, description } = artifact;
     return h(
       "article.artifact",
       { key: artifactId },
       h("h3", {}, icon("file"), h("span.truncate", {}, name ?? artifactId)),
       description && h("p.muted.small.truncate", { title: description }, description),
-      partsView(parts, `${id} artifact ${artifactId}`),
+      partsView(artifact, !FINISHED_STATES.includes(status.state)),
     );
-  });
+  }),
+];

@@ -3,7 +3,10 @@
 
 import { Command, formProps } from "./command.js";
 import { h } from "./dom.js";
+import { rescueFocus } from "./focus.js";
+import { navigate } from "./router.js";
 import { redraw } from "./screen.js";
+import { failureToast } from "./toast.js";
 import { button } from "./widgets.js";
 
 /**
@@ -12,9 +15,11 @@ import { button } from "./widgets.js";
  * @property {string} text explains what will happen
  * @property {import("./dom.js").View} [fields]
  * @property {string} confirmLabel the label of the button that confirms
+ * @property {string} [progress] what is shown while the action runs
  * @property {boolean} [isDestructive]
- * @property {(field: (name: string) => string) => Promise<unknown>} onConfirm
- *   If it throws, the dialog stays open and shows the error.
+ * @property {(field: (name: string) => string, goTo: typeof navigate) => Promise<unknown>} onConfirm
+ *   If it throws, the dialog stays open and shows the error. `goTo` does nothing if the user has
+ *   left the page meanwhile.
  */
 
 /** @type {(DialogOptions & { key: number, command: Command }) | undefined} */
@@ -35,9 +40,17 @@ export const closeDialog = () => document.querySelector("dialog")?.close();
 export function dialogView() {
   if (!current) return undefined;
   const { key, title, text, fields, confirmLabel, isDestructive, onConfirm, command } = current;
+  const { isBusy } = command;
+  const isOpen = () => current?.command === command;
   const form = formProps((field, element) =>
     command.run(async () => {
-      await onConfirm(field);
+      try {
+        await onConfirm(field, (link, options) => isOpen() && navigate(link, options));
+      } catch (error) {
+        if (!isOpen())
+          failureToast(`“${confirmLabel}” failed. ${/** @type {Error} */ (error).message}`);
+        throw error;
+      }
       element.closest("dialog")?.close();
     }),
   );
@@ -46,13 +59,17 @@ export function dialogView() {
     {
       key,
       "aria-label": title,
+      // A request that has been sent cannot be taken back, so the dialog offers no way back.
+      closedby: isBusy && "none",
+      oncancel: () => !command.isBusy,
       afterDraw(/** @type {HTMLDialogElement} */ dialog) {
         if (shown.has(command)) return;
         shown.add(command);
         dialog.showModal();
       },
       onclose() {
-        if (current?.command === command) current = undefined;
+        if (isOpen()) current = undefined;
+        rescueFocus();
         redraw();
       },
     },
@@ -66,11 +83,13 @@ export function dialogView() {
       h(
         "div.row.end",
         {},
-        button(undefined, "Go back", { onclick: closeDialog }),
+        isBusy
+          ? h("span.muted.small", { role: "status" }, current.progress ?? "Working…")
+          : button(undefined, "Go back", { onclick: closeDialog }),
         button(undefined, confirmLabel, {
           type: "submit",
           class: isDestructive ? "destructive" : "primary",
-          "aria-disabled": command.isBusy,
+          "aria-disabled": isBusy,
         }),
       ),
     ),

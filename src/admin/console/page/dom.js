@@ -157,6 +157,13 @@ function updateElement(element, { props, children }) {
   updateChildren(element, children);
   // The value is set after the children, because a select ignores a value that it has no option
   // for.
-  if (props.value !== old.value) Reflect.set(element, "value", props.value ?? "");
+  // Setting a value that the user has just typed would disturb an input method.
+  const value = props.value ?? "";
+  if (
+    props.value !== old.value &&
+    (element.matches("option") || Reflect.get(element, "value") !== value)
+  ) {
+    Reflect.set(element, "value", value);
+  }
   props.afterDraw?.(element);
 }

@@ -1,6 +1,6 @@
 // Converts a task's timeline items and webhook attempts into the timeline's rows, sorted by start.
 
-import { dateAndTime } from "./format.js";
+import { configName, dateAndTime } from "./format.js";
 import { ALL_STATES, HELD, STATES } from "./states.js";
 
 /**
@@ -183,6 +183,15 @@ function describe(item, start) {
         name: item.name,
         note: "signal received",
       };
+    case "hook":
+      return {
+        ...instant,
+        icon: "cross",
+        tone: "bad",
+        name: "Cancel hook",
+        note: "failed",
+        error: item.error,
+      };
     case "hold": {
       const { label, icon, tone } = HELD;
       return {
@@ -232,7 +241,7 @@ function deliveryRow({ id, host }, { startedAt, durationMs, event, error }) {
     icon: "send",
     tone: error ? "bad" : "good",
     name: "Webhook",
-    note: `event ${event}`,
+    note: `${configName(id)}, event ${event}`,
     start,
     end: start + durationMs,
     error,

@@ -35,6 +35,9 @@ export const formatShortCount = (n) => compactFormat.format(n);
  */
 export const plural = (n, noun) => `${formatCount(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+/** @param {string[]} names */
+export const quotedList = (names) => names.map((name) => `“${name}”`).join(", ");
+
 /** @param {number} n */
 export function formatBytes(n) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(n, 1)) / 10));
@@ -58,7 +61,16 @@ export function formatDuration(ms) {
 export function formatRelative(time) {
   const ms = serverNow() - Date.parse(time);
   if (Math.abs(ms) < SECOND) return "just now";
-  return ms > 0 ? `${inUnits(ms, 1)} ago` : `in ${inUnits(-ms, 1)}`;
+  return ms > 0 ? `${inUnits(ms, 1)} ago` : `in ${timeLeft(-ms)}`;
+}
+
+/**
+ * Rounds up to whole minutes, so that a timer of two hours that has just been set says "2 h".
+ * @param {number} ms a second or more
+ */
+function timeLeft(ms) {
+  const unit = ms < MINUTE ? SECOND : MINUTE;
+  return inUnits(Math.ceil(ms / unit) * unit, 2);
 }
 
 /**
@@ -85,6 +97,12 @@ export const dateAndTime = (time) => dateTimeFormat.format(new Date(time));
  * @param {string} id
  */
 export const shortId = (id) => `…${id.slice(-8)}`;
+
+/**
+ * Names a push config by its id, which is shortened if the server generated it.
+ * @param {string} id
+ */
+export const configName = (id) => (/^[0-9a-f-]{36}$/.test(id) ? shortId(id) : id);
 
 /**
  * Returns a task's title, which is the start of its first message if that is readable and has text.

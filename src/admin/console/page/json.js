@@ -1,17 +1,15 @@
-// Parses JSON without rounding large integers, because a rounded id would name the wrong thing.
-
-const LONG_INTEGER = /(^|[:,[])\s*-?\d{16}/;
+// Parses JSON from users and agents without changing its numbers. A rounded id would name the wrong
+// thing, and `10.0` may not mean what `10` does.
 
 /**
- * Like `JSON.parse`, but `JSON.stringify` gives a long integer back with all of its digits.
+ * Like `JSON.parse`, but `JSON.stringify` gives each number back as it was written.
  * @param {string} text
  * @returns {any}
  */
 export function parseExact(text) {
   const { rawJSON } = JSON;
-  // A reviver is slow, and few documents need one.
-  if (!rawJSON || !LONG_INTEGER.test(text)) return JSON.parse(text);
-  return JSON.parse(text, (_, value, /** @type {{ source: string }} */ context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) ? rawJSON(context.source) : value,
+  if (!rawJSON) return JSON.parse(text);
+  return JSON.parse(text, (_, value, /** @type {{ source: string }} */ { source }) =>
+    typeof value === "number" && String(value) !== source ? rawJSON(source) : value,
   );
 }

@@ -3,14 +3,14 @@
 import * as api from "./api.js";
 import { formProps } from "./command.js";
 import { h } from "./dom.js";
-import { DAY, formatCount, HOUR, MINUTE, plural, SECOND } from "./format.js";
+import { DAY, formatCount, HOUR, MINUTE, plural } from "./format.js";
 import { icon } from "./icons.js";
-import { poll } from "./poll.js";
+import { watch } from "./live.js";
 import { listLink, navigate, sendLink } from "./router.js";
 import { rowProps, stableTaskList, taskTitle } from "./rows.js";
 import { latestOverview, serverNow } from "./server.js";
 import { ALL_STATES, STATES } from "./states.js";
-import { badge, button, emptyState, field, polledView, relativeTime, select } from "./widgets.js";
+import { badge, button, emptyState, field, liveView, relativeTime, select } from "./widgets.js";
 
 /** @import { Query } from "./router.js" */
 
@@ -53,7 +53,7 @@ export function listPage(query, signal) {
     lastRead = { link, taskList };
     return taskList;
   }
-  const polled = poll(read, () => 2 * SECOND, signal);
+  const live = watch(read, signal);
   const placeholderRead = lastRead;
   const stabilize = stableTaskList();
 
@@ -64,18 +64,18 @@ export function listPage(query, signal) {
   ];
 
   function view() {
-    const isWaiting = !polled.value && !polled.error;
-    const value = isWaiting ? placeholderRead?.taskList : polled.value && stabilize(polled.value);
+    const isWaiting = !live.value && !live.error;
+    const value = isWaiting ? placeholderRead?.taskList : live.value && stabilize(live.value);
     const isOutdated = isWaiting && placeholderRead !== undefined && placeholderRead.link !== link;
-    const isPaused = !isWaiting && value !== polled.value;
+    const isPaused = !isWaiting && value !== live.value;
     const liveStatus = h("span.muted.small", { class: isPaused ? "waiting" : "good" }, [
       h("i.swatch"),
       isPaused ? "Paused while you use the list" : "Live",
     ]);
     return [
-      h("header.heading", {}, h("h1", {}, "Tasks"), !polled.error && liveStatus),
+      h("header.heading", {}, h("h1", {}, "Tasks"), !live.error && liveStatus),
       filterForm(filters, isFiltered),
-      h("div.card.results", { "aria-busy": isOutdated }, polledView({ ...polled, value }, results)),
+      h("div.card.results", { "aria-busy": isOutdated }, liveView({ ...live, value }, results)),
     ];
   }
   return { title: () => "Tasks", view };

@@ -5,7 +5,7 @@ import { chartView } from "./chart.js";
 import { h } from "./dom.js";
 import { formatCount, formatDuration, MINUTE, plural, SECOND, shortId } from "./format.js";
 import { icon } from "./icons.js";
-import { poll } from "./poll.js";
+import { watch } from "./live.js";
 import { listLink, sendLink, withQuery } from "./router.js";
 import { rowProps, stableTaskList, taskTitle } from "./rows.js";
 import { toBuckets } from "./series.js";
@@ -13,7 +13,7 @@ import { latestOverview, readOverview } from "./server.js";
 import { countTasks, FINISHED_STATES, STATES, UNFINISHED_STATES } from "./states.js";
 import { tenantsView } from "./tenants.js";
 import { tokensView } from "./tokens.js";
-import { card, emptyState, polledView, relativeTime } from "./widgets.js";
+import { card, emptyState, liveView, relativeTime } from "./widgets.js";
 
 /** @import { Chart } from "./chart.js" */
 /** @import { Bucket } from "./series.js" */
@@ -94,8 +94,8 @@ export function overviewPage(query, signal) {
     lastRead = { overview, asking, failed };
     return lastRead;
   }
-  const polled = poll(read, () => 3 * SECOND, signal);
-  polled.value = lastRead;
+  const live = watch(read, signal, { pauseMs: 3 * SECOND });
+  live.value = lastRead;
   const [stabilizeAsking, stabilizeFailed] = [stableTaskList(), stableTaskList()];
 
   /** @param {OverviewData} data */
@@ -135,7 +135,7 @@ export function overviewPage(query, signal) {
       overview.tokens.length > 0 && tokensView(overview.tokens),
     ];
   }
-  return { title: () => "Overview", view: () => [heading(range), polledView(polled, content)] };
+  return { title: () => "Overview", view: () => [heading(range), liveView(live, content)] };
 }
 
 /** @param {typeof DEFAULT_RANGE} chosen */

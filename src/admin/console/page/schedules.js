@@ -3,12 +3,11 @@
 import * as api from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { SECOND } from "./format.js";
 import { icon } from "./icons.js";
-import { poll } from "./poll.js";
+import { watch } from "./live.js";
 import { listLink, taskLink } from "./router.js";
 import { toast } from "./toast.js";
-import { button, definitionList, emptyState, polledView, relativeTime } from "./widgets.js";
+import { button, definitionList, emptyState, liveView, relativeTime } from "./widgets.js";
 
 /** The words of each command's dialog, and of the toast that follows it. */
 const COMMANDS = {
@@ -34,11 +33,7 @@ const COMMANDS = {
  * @returns {import("./screen.js").Page}
  */
 export function schedulesPage(signal) {
-  const polled = poll(
-    () => api.schedules(signal),
-    () => 2 * SECOND,
-    signal,
-  );
+  const live = watch(() => api.schedules(signal), signal);
 
   /** @param {Schedule[]} schedules */
   function content(schedules) {
@@ -47,7 +42,7 @@ export function schedulesPage(signal) {
     return h(
       "div.card-grid",
       {},
-      schedules.map((schedule) => scheduleCard(schedule, polled.refresh)),
+      schedules.map((schedule) => scheduleCard(schedule, live.refresh)),
     );
   }
 
@@ -56,7 +51,7 @@ export function schedulesPage(signal) {
     {},
     h("div", {}, h("h1", {}, "Schedules"), h("p.muted", {}, "Each starts a task at set times.")),
   );
-  return { title: () => "Schedules", view: () => [heading, polledView(polled, content)] };
+  return { title: () => "Schedules", view: () => [heading, liveView(live, content)] };
 }
 
 /**

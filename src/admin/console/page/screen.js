@@ -1,6 +1,7 @@
-// Lets any module ask for the page to be afterDraw again. The whole page is described each time.
+// Lets any module ask for the page to be drawn again. The whole page is described each time.
 
 import { render } from "./dom.js";
+import { rescueFocus } from "./focus.js";
 
 /**
  * A page is the content for one URL. It stops its work when the signal that it was opened with
@@ -17,7 +18,11 @@ let isScheduled = false;
  * @param {() => View} view
  */
 export function mount(root, view) {
-  draw = () => render(root, view());
+  draw = () => {
+    const focused = document.activeElement;
+    render(root, view());
+    if (!focused?.isConnected) rescueFocus();
+  };
 }
 
 /**

@@ -14,9 +14,14 @@ export const latestOverview = () => latest;
  */
 export const serverNow = () => Date.now() + skewMs;
 
+/** @param {Time} now */
+export function setServerTime(now) {
+  skewMs = Date.parse(now) - Date.now();
+}
+
 /** @param {AbortSignal} signal */
 export async function readOverview(signal) {
   latest = await api.overview(signal);
-  skewMs = Date.parse(latest.now) - Date.now();
+  setServerTime(latest.now);
   return latest;
 }

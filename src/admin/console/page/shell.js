@@ -4,6 +4,7 @@
 import { adminKey } from "./api.js";
 import { formProps } from "./command.js";
 import { h } from "./dom.js";
+import { discardDrafts } from "./drafts.js";
 import { icon } from "./icons.js";
 import { listLink, navigate, route, sendLink, taskLink } from "./router.js";
 import { themeToggle } from "./theme.js";
@@ -69,6 +70,7 @@ function taskSearch() {
 /** Reloading the page also discards all the data that was read with the key. */
 function signOut() {
   adminKey.forget();
+  discardDrafts();
   location.reload();
 }
 

@@ -3,24 +3,19 @@
 
 import { actionsView } from "./actions.js";
 import { activityPanel } from "./activity.js";
-import { isNotFound, taskReader } from "./api.js";
+import { isNotFound } from "./api.js";
+import { listen } from "./changes.js";
 import { childrenPanel } from "./children.js";
 import { artifactsView, conversationView } from "./content.js";
 import { h } from "./dom.js";
-import {
-  formatBytes,
-  formatCount,
-  formatDuration,
-  SECOND,
-  shortId,
-  taskTitleText,
-} from "./format.js";
+import { formatBytes, formatCount, formatDuration, shortId, taskTitleText } from "./format.js";
 import { icon } from "./icons.js";
+import { watch } from "./live.js";
 import { dataView } from "./parts.js";
-import { poll } from "./poll.js";
+import { detailReader } from "./pieces.js";
 import { listLink, taskLink } from "./router.js";
 import { FINISHED_STATES } from "./states.js";
-import { timelinePanel } from "./timeline.js";
+import { isTimelineBeingRead, timelinePanel } from "./timeline.js";
 import { toast } from "./toast.js";
 import { webhooksView } from "./webhooks.js";
 import {
@@ -29,7 +24,7 @@ import {
   definitionList,
   emptyState,
   iconButton,
-  polledView,
+  liveView,
   relativeTime,
 } from "./widgets.js";
 
@@ -39,14 +34,25 @@ import {
  * @returns {import("./screen.js").Page}
  */
 export function taskPage(id, signal) {
-  const polled = poll(taskReader(id, signal), pauseMs, signal);
-  const activityView = activityPanel(polled.refresh);
+  const readDetail = detailReader(id, isTimelineBeingRead, signal);
+  let followsRetries = false;
+  async function read() {
+    const detail = await readDetail();
+    // The page shows the state of each retry, so it then has to hear of other tasks too.
+    if (detail.retriedAs.length > 0 && !followsRetries) {
+      followsRetries = true;
+      listen({ task: undefined, hear() {} }, signal);
+    }
+    return detail;
+  }
+  const live = watch(read, signal, { task: id, pauseMs: 0 });
+  const activityView = activityPanel(live.refresh);
   const timelineView = timelinePanel();
   const childrenView = childrenPanel(signal);
 
   /** @param {TaskDetail} detail */
   const content = (detail) => [
-    heading(detail, polled.refresh),
+    heading(detail, live.refresh),
     activityView(detail),
     h(
       "div.columns",
@@ -63,12 +69,12 @@ export function taskPage(id, signal) {
               conversationView(detail),
             ],
       ),
-      h("div.stack", {}, details(detail), webhooksView(detail, polled.refresh), metadata(detail)),
+      h("div.stack", {}, details(detail), webhooksView(detail, live.refresh), metadata(detail)),
     ),
   ];
 
   function view() {
-    if (!isNotFound(polled.error)) return polledView(polled, content);
+    if (!isNotFound(live.error)) return liveView(live, content);
     const causes = ". It may have been erased, or this may not be the whole id.";
     const advice = ["No task has the id ", h("code", {}, id), causes];
     const all = h("a.button", { href: listLink() }, "Show all tasks");
@@ -86,13 +92,6 @@ function unreadableView() {
     {},
     emptyState("alert", "Its timeline and messages cannot be shown", advice),
   );
-}
-
-/** @param {TaskDetail} detail */
-function pauseMs({ activity, webhooks }) {
-  if (activity.kind === "running" || activity.kind === "queued") return 300;
-  const isOver = activity.kind === "finished" && webhooks.every(({ pending }) => !pending);
-  return isOver ? 5 * SECOND : SECOND;
 }
 
 /**
@@ -160,6 +159,7 @@ function details(detail) {
 }
 
 /** @param {TaskDetail} detail */
-function metadata({ task }) {
-  return task.metadata && card("Metadata", undefined, h("div.padded", {}, dataView(task.metadata)));
+function metadata({ task: { metadata, metadataCut } }) {
+  if (!metadata && !metadataCut) return undefined;
+  return card("Metadata", undefined, h("div.padded.part", {}, dataView(metadata, metadataCut)));
 }

@@ -1,12 +1,14 @@
 // The card that draws a task's steps, attempts, waits and webhook deliveries as bars along a time
 // axis.
 
-import { retry } from "./actions.js";
+import { listPath } from "./api.js";
 import { h } from "./dom.js";
 import { timelineRows } from "./entries.js";
 import { followEnd, isBeingRead } from "./follow.js";
 import { dateAndTime, formatDuration, plural, shortId } from "./format.js";
 import { icon } from "./icons.js";
+import { want } from "./pieces.js";
+import { retry } from "./retry.js";
 import { taskLink } from "./router.js";
 import { compressedScale } from "./scale.js";
 import { redraw } from "./screen.js";
@@ -17,6 +19,11 @@ import { button, card, definitionList } from "./widgets.js";
 /** @typedef {ReturnType<typeof compressedScale> & { start: number, end: number }} Scale */
 
 const ROWS_PER_BATCH = 200;
+
+export function isTimelineBeingRead() {
+  const box = document.querySelector(".timeline");
+  return box !== null && isBeingRead(box);
+}
 
 export function timelinePanel() {
   let limit = ROWS_PER_BATCH;
@@ -32,9 +39,9 @@ export function timelinePanel() {
    * @param {TimelineRow[]} rows
    */
   function visibleRows(rows) {
-    const box = document.querySelector(".timeline");
-    const kept =
-      box && isBeingRead(box) ? rows.findIndex(({ key }) => key === shownRows[0]?.key) : -1;
+    const kept = isTimelineBeingRead()
+      ? rows.findIndex(({ key }) => key === shownRows[0]?.key)
+      : -1;
     shownRows = rows.slice(-Math.max(limit, kept < 0 ? 0 : rows.length - kept));
     return shownRows;
   }
@@ -85,14 +92,17 @@ export function timelinePanel() {
         "aria-pressed": String(onlyErrors),
         onclick: andRedraw(() => (onlyErrors = !onlyErrors)),
       });
-    const left = matching.length - shown.length;
+    const left = matching.length - shown.length + detail.timelineOmitted;
+    function showEarlier() {
+      limit = shown.length + ROWS_PER_BATCH;
+      want(listPath(detail.id, "timeline"), detail.timeline.length + ROWS_PER_BATCH);
+    }
     const earlier =
-      left > 0
-        ? button("plus", `Show earlier (${plural(left, "row")} left)`, {
-            class: "compact",
-            onclick: andRedraw(() => (limit = shown.length + ROWS_PER_BATCH)),
-          })
-        : detail.timelineOmitted > 0 && `${plural(detail.timelineOmitted, "earlier row")} left out`;
+      left > 0 &&
+      button("plus", `Show earlier (${plural(left, "row")} left)`, {
+        class: "compact",
+        onclick: andRedraw(showEarlier),
+      });
     return card(
       "Timeline",
       filter,
@@ -168,7 +178,7 @@ function axis({ start, end, idleGaps }, origin) {
     h(
       "span.axis-range",
       {},
-      h("span", {}, formatDuration(start - origin)),
+      h("span.axis-start", {}, formatDuration(start - origin)),
       idleGaps.length > 0 && h("span.idle-legend", {}, h("i"), "idle time, shortened"),
       h("span", {}, formatDuration(end - origin)),
     ),

@@ -83,6 +83,9 @@ interface TaskSummary {
 interface TaskDetail extends TaskSummary {
   agentVersion?: string;
   retryOf?: string;
+  retriedAs: RetriedAs[];
+  steps: Step[];
+  signals: SignalWait[];
   deadlineAt?: Time;
   children: number;
   steering: boolean;
@@ -93,6 +96,28 @@ interface TaskDetail extends TaskSummary {
   timeline: TimelineItem[];
   timelineOmitted: number;
   webhooks: Webhook[];
+}
+
+interface RetriedAs {
+  id: string;
+  at: Time;
+  from?: string;
+  state?: State;
+}
+
+interface Step {
+  name: string;
+  atMostOnce?: "succeeded" | "failed" | "unknown";
+}
+
+interface SignalWait {
+  name: string;
+  occurrence: number;
+}
+
+interface Piece<T> {
+  items: T[];
+  omitted: number;
 }
 
 interface Hold {
@@ -162,6 +187,7 @@ type TimelineItem = { startedAt: Time; endedAt?: Time; durationMs?: number } & (
       result?: string;
     }
   | { kind: "message"; text: string; child?: string }
+  | { kind: "hook"; error: string }
   | { kind: "upgrade"; version: string }
   | { kind: "signal"; name: string }
   | {
@@ -223,21 +249,36 @@ interface Task {
   id: string;
   status: { state: State; message?: Message; timestamp?: Time };
   history?: Message[];
+  historyOmitted?: number;
   artifacts?: Artifact[];
+  artifactsOmitted?: number;
   metadata?: object;
+  metadataCut?: Cut;
 }
 
-interface Message {
+interface Parts {
+  parts: Part[];
+  partsOmitted?: number;
+  partsPath?: string;
+}
+
+interface Message extends Parts {
   messageId: string;
   role: "ROLE_USER" | "ROLE_AGENT";
-  parts: Part[];
 }
 
-interface Artifact {
+interface Artifact extends Parts {
   artifactId: string;
   name?: string;
   description?: string;
-  parts: Part[];
+}
+
+interface Cut {
+  kind: "text" | "url" | "data" | "raw";
+  bytes: number;
+  head?: string;
+  tail?: string;
+  path: string;
 }
 
 interface Part {
@@ -245,12 +286,13 @@ interface Part {
   raw?: string;
   url?: string;
   data?: unknown;
+  cut?: Cut;
   filename?: string;
   mediaType?: string;
 }
 
-// TypeScript does not declare these two yet. In browsers that have them, they let integers above
-// 2^53 keep all their digits.
+// TypeScript does not declare these two yet. In browsers that have them, they let a number keep
+// its spelling.
 interface JSON {
   rawJSON?(text: string): unknown;
   parse(

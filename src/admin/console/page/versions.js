@@ -3,21 +3,17 @@
 import * as api from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { plural, SECOND } from "./format.js";
-import { poll } from "./poll.js";
+import { plural } from "./format.js";
+import { watch } from "./live.js";
 import { toast } from "./toast.js";
-import { button, definitionList, emptyState, polledView } from "./widgets.js";
+import { button, definitionList, emptyState, liveView } from "./widgets.js";
 
 /**
  * @param {AbortSignal} signal
  * @returns {import("./screen.js").Page}
  */
 export function versionsPage(signal) {
-  const polled = poll(
-    () => api.formerVersions(signal),
-    () => 3 * SECOND,
-    signal,
-  );
+  const live = watch(() => api.formerVersions(signal), signal);
 
   /** @param {FormerVersion[]} versions */
   function content(versions) {
@@ -28,7 +24,7 @@ export function versionsPage(signal) {
     return h(
       "div.card-grid",
       {},
-      versions.map((version) => versionCard(version, polled.refresh)),
+      versions.map((version) => versionCard(version, live.refresh)),
     );
   }
 
@@ -38,7 +34,7 @@ export function versionsPage(signal) {
     {},
     h("div", {}, h("h1", {}, "Former versions"), h("p.muted", {}, purpose)),
   );
-  return { title: () => "Former versions", view: () => [heading, polledView(polled, content)] };
+  return { title: () => "Former versions", view: () => [heading, liveView(live, content)] };
 }
 
 /**

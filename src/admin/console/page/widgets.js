@@ -89,6 +89,12 @@ export const definitionList = (values) =>
   );
 
 /**
+ * @param {string} text
+ * @param {Props} [props]
+ */
+export const warning = (text, props) => h("p.notice.waiting", props, icon("alert"), text);
+
+/**
  * Says why there is nothing to show, and what to do about it.
  * @param {Icon} name
  * @param {string} title
@@ -99,20 +105,17 @@ export const emptyState = (name, title, advice, action) =>
   h("div.empty", {}, icon(name), h("strong", {}, title), h("p", {}, advice), action);
 
 /**
- * Shows a polled value, or that it is loading, or why it could not be read. If a refresh fails, the
+ * Shows a live value, or that it is loading, or why it could not be read. If a refresh fails, the
  * last value stays on the page under a warning.
  * @template T
- * @param {import("./poll.js").PollState<T>} polled
+ * @param {import("./live.js").Live<T>} live
  * @param {(value: T) => View} view
  * @returns {View}
  */
-export function polledView({ value, error, refresh }, view) {
+export function liveView({ value, error, refresh }, view) {
   if (value) {
-    const warning = error && `${error.message} What you see may be out of date. Trying again…`;
-    return [
-      warning && h("p.notice.waiting", { role: "alert" }, icon("alert"), warning),
-      view(value),
-    ];
+    const problem = error && `${error.message} What you see may be out of date. Trying again…`;
+    return [problem && warning(problem, { role: "alert" }), view(value)];
   }
   if (!error) return h("div.loading", { role: "status" }, "Loading…");
   const again = button("retry", "Try again", { onclick: refresh });
