@@ -2,9 +2,11 @@
 //!
 //! Everything here reaches every tenant's tasks, so every route that has data is behind [`guard`].
 
+mod abridge;
 mod activity;
 mod bulk;
 mod audit;
+mod changes;
 mod commands;
 mod console;
 mod control;
@@ -15,6 +17,8 @@ mod export;
 mod guard;
 mod list;
 mod overview;
+mod pieces;
+mod reading;
 mod schedules;
 mod selection;
 mod stats;
@@ -111,7 +115,9 @@ impl Admin {
                 "/admin/tasks/{id}/conversation",
                 get(conversation::show).delete(conversation::erase),
             )
+            .route("/admin/tasks/{id}/conversation/abridged", get(conversation::show_abridged))
             .route("/admin/tasks/{id}/export", get(export::show))
+            .route("/admin/tasks/{id}/full", get(detail::show_in_full))
             .route("/admin/schedules", get(schedules::list))
             .route("/admin/schedules/{name}/{action}", post(schedules::act))
             .route("/admin/versions", get(versions::list))
@@ -119,9 +125,15 @@ impl Admin {
             .route_layer(from_fn(wire::refuse_parameters))
             .route("/admin/audit", get(audit::list))
             .route("/admin/tenants", get(tenants::list))
+            .route("/admin/changes", get(changes::follow))
             .route("/admin/overview", get(overview::show))
             .route("/admin/tasks", get(list::show))
             .route("/admin/tasks/{id}", get(detail::show))
+            .route("/admin/tasks/{id}/artifacts", get(pieces::artifacts))
+            .route("/admin/tasks/{id}/history", get(pieces::history))
+            .route("/admin/tasks/{id}/part", get(pieces::part))
+            .route("/admin/tasks/{id}/parts", get(pieces::parts))
+            .route("/admin/tasks/{id}/timeline", get(pieces::timeline))
             .route("/admin/tasks/{id}/children", get(conversation::children));
         if let Some(metrics) = metrics {
             routes = routes.route("/metrics", get(move |admin| scrape(admin, metrics)));

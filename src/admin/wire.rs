@@ -1,4 +1,4 @@
-//! Reads the body of an operator's request, and writes errors as responses.
+//! Reads the body and the parameters of an operator's request, and writes errors as responses.
 
 use std::sync::Arc;
 

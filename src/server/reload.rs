@@ -155,6 +155,9 @@ impl Builder {
             ("server", "max_running", self.node.max_running != new.node.max_running),
             ("server", "max_task_bytes", self.node.max_task_bytes != new.node.max_task_bytes),
             ("server", "max_request_bytes", self.max_request_bytes != new.max_request_bytes),
+            ("server", "max_connections", self.max_connections != new.max_connections),
+            ("server", "max_buffered_bytes", self.max_buffered_bytes != new.max_buffered_bytes),
+            ("server", "search", self.node.search != new.node.search),
             ("server", "drain_timeout", self.drain_timeout != new.drain_timeout),
             ("push", "max_per_host", self.push.per_host != new.push.per_host),
         ];

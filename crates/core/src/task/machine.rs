@@ -13,7 +13,7 @@ use taskhold_protocol::model::{
 
 use super::{
     Answer, CallKey, Child, ChildStatus, CrashRecord, Entry, Journal, Json, Mismatch, Origin,
-    Outcome, View, Wait, WaitKind,
+    Outcome, Retry, View, Wait, WaitKind,
 };
 
 /// Everything that is known about a task: the result of applying its whole log.
@@ -35,6 +35,8 @@ pub struct Machine {
     pub crash_record: CrashRecord,
     /// The open waits that have a time limit, earliest first.
     pub(super) timers: BTreeSet<(Timestamp, CallKey)>,
+    /// The tasks that were started to retry this one, oldest first.
+    pub retried_as: Vec<Retry>,
     /// Signals that no wait has taken yet, by name.
     pub(super) unread: HashMap<String, VecDeque<Json>>,
     pub(super) signal_ids: HashSet<String>,
@@ -111,6 +113,7 @@ impl Machine {
             hold: None,
             crash_record: CrashRecord::default(),
             timers: BTreeSet::new(),
+            retried_as: Vec::new(),
             unread: HashMap::new(),
             signal_ids: HashSet::new(),
             undo: BTreeMap::new(),
@@ -191,6 +194,7 @@ impl Machine {
             Entry::RetryDue(_) | Entry::SignalUnmatched => self.parked = false,
             Entry::Expired => self.owes_hook = true,
             Entry::CleanedUp => self.owes_hook = false,
+            Entry::RetriedAs(retry) => self.retried_as.push(retry.clone()),
             Entry::Held { mismatch, at } => {
                 let since = self.hold.as_ref().map_or(*at, |(_, since)| *since);
                 self.hold = Some((mismatch.clone(), since));

@@ -22,6 +22,7 @@ pub mod contents;
 mod crash_record;
 mod decide;
 mod entry;
+mod excerpt;
 mod export;
 mod failure;
 mod footprint;
@@ -44,8 +45,9 @@ pub use children::{Child, ChildStatus, Parent};
 pub use command::{Command, Ending, RuntimeCall};
 pub use crash_record::{CrashRecord, CrashVerdict, Trial, TrialEnd};
 pub use entry::{
-    Answer, CallKey, Entry, Json, Origin, Outcome, Request, RetryOf, Wait, WaitKind, quoted,
+    Answer, CallKey, Entry, Json, Origin, Outcome, Request, Retry, RetryOf, Wait, WaitKind, quoted,
 };
+pub use excerpt::{excerpt, head_of, tail_of};
 pub use export::{Export, Questions};
 pub use failure::{Error as Failure, ErrorKind as FailureKind};
 pub(crate) use footprint::Footprint;
@@ -55,5 +57,5 @@ pub use machine::{Machine, Need};
 pub use outputs::Outputs;
 pub use replay::{MadeCall, Mismatch, Replay};
 pub use retry::RetryPlan;
-pub use timeline::{Timeline, excerpt};
+pub use timeline::{Item as TimelineItem, Timeline};
 pub use view::{Detail, Event, View};
