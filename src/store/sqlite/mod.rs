@@ -111,11 +111,13 @@ impl Backend for Sqlite {
         let (keys, new_receipts) = (keys.to_vec(), self.new_receipts.clone());
         let db = self.dedup_reader.reader().await?;
         db.run(move |db| {
-            let find = |key| {
-                let new = new_receipts.lock().find(key, oldest);
-                if new.is_some() { Ok(new) } else { receipts::find_in_index(db, key, oldest).db() }
+            let new = Vec::from_iter(keys.iter().map(|key| new_receipts.lock().find(key, oldest)));
+            let db = db.transaction().db()?;
+            let find = |(key, new): (_, Option<_>)| match new {
+                None => receipts::find_in_index(&db, key, oldest).db(),
+                found => Ok(found),
             };
-            keys.iter().map(find).collect()
+            keys.iter().zip(new).map(find).collect()
         })
         .await
     }

@@ -2,7 +2,7 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use futures_util::{future::BoxFuture, task::AtomicWaker};
+use futures_util::{FutureExt, future::BoxFuture, task::AtomicWaker};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinHandle, time::sleep};
 use tokio_util::sync::CancellationToken;
@@ -34,7 +34,8 @@ pub(crate) struct Setup {
 /// Dropping this stops the run at once.
 pub(crate) struct RunHandle {
     pub(super) run: Arc<Run>,
-    task: JoinHandle<()>,
+    /// `None` if the executor ended at its first poll.
+    task: Option<JoinHandle<()>>,
 }
 
 impl RunHandle {
@@ -81,7 +82,17 @@ impl RunHandle {
             }
             shared.end(&mut shared.lock(), Ending::Stopped);
         };
-        Self { task: tokio::spawn(scope.around(work)), run }
+        // A quick agent ends here, and then needs no tokio task. If it does not, that task polls it
+        // again at once, with a real waker.
+        let mut work = Box::pin(scope.around(work));
+        let has_ended = eager_start && work.as_mut().now_or_never().is_some();
+        Self { task: (!has_ended).then(|| tokio::spawn(work)), run }
+    }
+
+    /// Whether the agent has returned, and its last command is waiting to be taken.
+    pub(crate) fn has_returned(&self) -> bool {
+        let state = self.run.lock();
+        matches!(state.outbox.last(), Some(Command::End(Ending::Completed(_) | Ending::Failed(_))))
     }
 
     pub(crate) fn take_commands(&self) -> Vec<Command> {
@@ -157,7 +168,7 @@ impl Drop for RunHandle {
     fn drop(&mut self) {
         // A resting executor ends by itself, which lets it keep its connection to a worker.
         if !self.is_resting() {
-            self.task.abort();
+            self.task.iter().for_each(JoinHandle::abort);
         }
         self.enter(Phase::Over);
         self.run.stopped.cancel();

@@ -17,7 +17,7 @@ use tokio::{sync::oneshot, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    NewTask, Node, Refusal,
+    Node, Refusal,
     admission::Slot,
     commit::hold_unreadable,
     host::TaskHost,
@@ -57,7 +57,8 @@ impl From<Command> for Delivery {
 }
 
 pub(super) enum ActorRequest {
-    Create(Box<NewTask>, Reply<Accepted>),
+    /// Takes over a new task, and makes its first commit.
+    Adopt(Box<LiveTask>, Reply<Accepted>),
     /// Commits a command from outside. The reply is `None` if another node is running the task.
     Deliver(Box<Delivery>, Reply<Option<Accepted>>),
     /// Applies the items in the task's inbox. The first of them may create the task.
@@ -119,9 +120,9 @@ impl Message<ActorRequest> for TaskActor {
 
     async fn handle(&mut self, request: ActorRequest, _: &mut Context<Self, ()>) {
         self.handled += 1;
-        // Most actors only ever get `Create`. Boxing the other cases keeps this future small.
+        // Most actors only ever get `Adopt`. Boxing the other cases keeps this future small.
         match request {
-            ActorRequest::Create(task, reply) => self.create(task, reply).await,
+            ActorRequest::Adopt(task, reply) => self.adopt(task, reply).await,
             other => Box::pin(self.serve(other)).await,
         }
         self.set_alarm_or_stop();
@@ -141,26 +142,20 @@ impl Message<Pump> for TaskActor {
 }
 
 impl TaskActor {
-    async fn create(&mut self, mut new: Box<NewTask>, reply: Reply<Accepted>) {
-        let (eager_start, initial_commands) =
-            (new.eager_start, mem::take(&mut new.initial_commands));
-        match LiveTask::create(*new, self.host()) {
-            Ok(mut task) => {
-                self.creator = Some((reply, task.subscribe(Detail::Task { history: None })));
-                initial_commands.into_iter().for_each(|command| task.execute_or_fail(command));
-                let pumps_itself = eager_start && task.start_eagerly();
-                self.task = Some(task);
-                if !pumps_itself {
-                    _ = self.pump().await;
-                }
-            }
-            Err(error) => _ = reply.send(Err(error.into())),
+    async fn adopt(&mut self, mut task: Box<LiveTask>, reply: Reply<Accepted>) {
+        _ = task.host.actor.set(self.me.clone());
+        if self.node.is_draining() {
+            task.drain();
         }
+        self.creator = Some((reply, task.subscribe(Detail::Task { history: None })));
+        mem::take(&mut task.initial_commands).into_iter().for_each(|it| task.execute_or_fail(it));
+        self.task = Some(task);
+        _ = self.pump().await;
     }
 
     async fn serve(&mut self, request: ActorRequest) {
         match request {
-            ActorRequest::Create(task, reply) => self.create(task, reply).await,
+            ActorRequest::Adopt(task, reply) => self.adopt(task, reply).await,
             ActorRequest::Deliver(delivery, reply) => {
                 let delivered = async {
                     // Read the inbox first, so that signals keep their order whichever nodes they
@@ -392,6 +387,6 @@ impl TaskActor {
 
     fn host(&self) -> TaskHost {
         let (node, actor, router) = (self.node.clone(), self.me.clone(), self.router.clone());
-        TaskHost { node, actor, router, term: self.node.lease.term() }
+        TaskHost { node, actor: Arc::new(actor.into()), router, term: self.node.lease.term() }
     }
 }

@@ -44,6 +44,7 @@ impl LiveTask {
             origin,
             turn,
             extras,
+            initial_commands,
             ..
         } = new;
         let node = &host.node;
@@ -98,6 +99,7 @@ impl LiveTask {
         };
         let mut task = Self::new(host, Some(tenant), machine, row, slot);
         (task.pending.record, task.pending.extras) = (record, extras);
+        task.initial_commands = initial_commands;
         if let Some(refusal) = refusal {
             task.end_with(Failure::reject(format!("{refusal}.")));
         }

@@ -1,6 +1,6 @@
 //! What a run can ask of the runtime around it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use kameo::actor::WeakActorRef;
@@ -23,7 +23,8 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct TaskHost {
     pub node: Arc<Node>,
-    pub actor: WeakActorRef<TaskActor>,
+    /// It is empty until an actor has adopted a new task.
+    pub actor: Arc<OnceLock<WeakActorRef<TaskActor>>>,
     pub router: WeakActorRef<Router>,
     /// The lease's term from just before the task was read. The task is known to belong to this
     /// node only during that term.
@@ -40,7 +41,7 @@ impl TaskHost {
 
 impl Host for TaskHost {
     fn pump(&self) {
-        if let Some(actor) = self.actor.upgrade() {
+        if let Some(actor) = self.actor.get().and_then(WeakActorRef::upgrade) {
             _ = actor.tell(Pump).try_send();
         }
     }

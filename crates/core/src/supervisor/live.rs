@@ -46,6 +46,8 @@ pub(super) struct LiveTask {
     /// The last run, if it has sent its last command and could still go on.
     pub(super) resting: Option<RunHandle>,
     pub(super) plan: Plan,
+    /// What a new task begins with, after its creator has seen it as submitted.
+    pub(super) initial_commands: Vec<Command>,
     /// The run's commands that have been taken from its outbox, and not executed yet.
     commands: VecDeque<Command>,
     /// `None` until the agent first uses it.
@@ -105,6 +107,7 @@ impl LiveTask {
             run: None,
             resting: None,
             plan: Plan::default(),
+            initial_commands: Vec::new(),
             commands: VecDeque::new(),
             state: None,
         })
@@ -256,7 +259,7 @@ impl LiveTask {
             self.check_resting_run(&entry);
             if entry.is_for_run() {
                 self.pending.updates.push((entry.clone(), self.machine.journal.next_place));
-            } else if entry.is_event() {
+            } else if entry.is_event() && (self.row.position > 0 || self.channel.receiver_count() > 0) {
                 let View { id, context_id, seq, .. } = &self.machine.view;
                 self.pending.events.extend(Event::of(entry.clone(), seq + 1, id, context_id));
             }
@@ -268,12 +271,13 @@ impl LiveTask {
         true
     }
 
-    /// Starts the agent on a task that is not on disk yet, if there is a slot for it.
+    /// Starts the agent on a task that is not on disk yet, if there is a slot for it. Returns
+    /// whether the agent has already returned.
     pub(super) fn start_eagerly(&mut self) -> bool {
-        if self.assign().node().is_some() {
+        if self.initial_commands.is_empty() && self.assign().node().is_some() {
             self.launch(true);
         }
-        self.run.is_some()
+        self.run.as_ref().is_some_and(RunHandle::has_returned)
     }
 
     /// Takes what the run has sent, and commits it.

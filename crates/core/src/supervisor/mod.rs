@@ -62,6 +62,8 @@ use tokio::{
 
 use self::{
     actor::ActorRequest,
+    host::TaskHost,
+    live::LiveTask,
     router::{Router, RouterMessage},
 };
 use crate::{background::Loops, store, store::Store, task::View, tenant::Directory};
@@ -112,13 +114,26 @@ impl Supervisor {
         &self.node
     }
 
-    /// Creates a task. Once it is on disk, returns it as it was created and the events since.
-    pub async fn create(&self, task: NewTask) -> Result<(View, Subscription), Refusal> {
-        let id = task.id.clone();
-        let (view, events) =
-            self.ask(&id, |reply| ActorRequest::Create(Box::new(task), reply)).await?;
+    /// Creates a task. Once it is on disk, returns it and the events from there on. Unless it starts
+    /// eagerly, that is the task as it was created.
+    ///
+    /// A task whose agent returns without waiting for anything needs no actor: nobody else knows of
+    /// it before its only commit.
+    pub async fn create(&self, new: NewTask) -> Result<(View, Subscription), Refusal> {
+        let (node, router, eager_start) = (self.node.clone(), self.router.downgrade(), new.eager_start);
+        let host = TaskHost { term: node.lease.term(), node, actor: Arc::default(), router };
+        let mut task = LiveTask::create(new, host)?;
+        let (view, events) = if eager_start && task.start_eagerly() {
+            timeout(REQUEST_TIMEOUT, task.advance()).await.map_err(|_| Error::Unavailable)??;
+            let events = task.channel.subscribe();
+            (task.machine.view, events)
+        } else {
+            let id = task.row.id.clone();
+            let (view, events) = self.ask(&id, |reply| ActorRequest::Adopt(task, reply)).await?;
+            (*view, events)
+        };
         let subscription = Subscription::live(self, &view, events);
-        Ok((*view, subscription))
+        Ok((view, subscription))
     }
 
     /// Starts no more steps, gives the running ones until `deadline` to end, and hands every task
