@@ -23,6 +23,7 @@
 //! ```
 
 mod client;
+mod counter;
 mod faults;
 mod interpreter;
 mod ledger;

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, env, ops::Range, panic, sync::Once};
 
 use super::{
+    counter::count,
     process,
     world::{Failure, Report, Workload, simulate},
 };
@@ -58,6 +59,12 @@ fn every_scenario_ends_well_through_every_fault() {
 }
 
 fn run_all(workload: Workload, seeds: &[u64]) {
+    let warm_wakes = count("taskhold_warm_wakes_total", || run_each(workload, seeds));
+    println!("{warm_wakes} wakes were warm");
+    assert!(warm_wakes > 0 || seeds.len() == 1, "no run was kept warm");
+}
+
+fn run_each(workload: Workload, seeds: &[u64]) {
     let (mut injected, mut tasks, mut failures) = (BTreeMap::new(), 0, Vec::new());
     assert!(!seeds.is_empty(), "SIMULATION_SEEDS is an empty range");
     for &seed in seeds {
