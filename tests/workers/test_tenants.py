@@ -94,8 +94,8 @@ def test_the_command_line_manages_tenants_and_the_audit_log_records_it(server):
     server.command("tenants", "put", "acme", "--settings", "-", stdin='{"agent": "demo"}')
     key = server.command("keys", "create", "acme", "web").strip()
     assert server.status_for("acme", key) == 200
-    task = server.admin("POST", "tenants/acme/messages", {"text": "ask hunter2"})["task"]["id"]
-    server.admin("POST", f"tasks/{task}/cancel")
+    task = server.admin("POST", "tenants/acme/messages", {"text": "ask"})["task"]["id"]
+    server.admin("POST", f"tasks/{task}/answer", {"text": "hunter2"})
     assert "erase them first" in server.refusal("DELETE", "tenants/acme/settings")
     server.refusal("DELETE", f"tenants/acme/keys/{key}")
     [listed] = json.loads(server.command("keys", "list", "acme", "--json"))
@@ -111,7 +111,7 @@ def test_the_command_line_manages_tenants_and_the_audit_log_records_it(server):
         ("PUT /admin/tenants/{id}", "done", None),
         ("POST /admin/tenants/{id}/keys", "done", f"key={listed['id']} caller=web"),
         ("POST /admin/tenants/{id}/messages", "done", None),
-        ("POST /admin/tasks/{id}/cancel", "done", None),
+        ("POST /admin/tasks/{id}/answer", "done", None),
         ("DELETE /admin/tenants/{id}/settings", "refused", None),
         ("DELETE /admin/tenants/{id}/keys/{key}", "refused", None),
         ("DELETE /admin/tenants/{id}/keys/{key}", "done", f"key={listed['id']}"),
