@@ -13,6 +13,7 @@ test("a chat shows its tasks and its state as text, goes on, and is erased", asy
   ui,
   server,
   worker,
+  pageErrors,
 }) => {
   worker.script = ({ message }, call) => {
     const { text } = message.parts[0];
@@ -35,6 +36,8 @@ test("a chat shows its tasks and its state as text, goes on, and is erased", asy
   await expect(ui.textbox("Next message")).toHaveValue("");
   await expectUsable(page);
 
+  // The page may hear of the erasure, and read again, before it has left.
+  pageErrors.allow(/status of 404/);
   await ui.confirm("Erase conversation", "Erase the conversation");
   await expect(ui.titles).toHaveText(["unrelated"]);
 });

@@ -103,6 +103,7 @@ test("a task whose log cannot be read gives the cause, and can be erased", async
   page,
   ui,
   server,
+  pageErrors,
 }) => {
   await server.send("an order");
   await server.stop();
@@ -115,6 +116,8 @@ test("a task whose log cannot be read gives the cause, and can be erased", async
   await expect(ui.activity).toContainText("was written by a newer version of taskhold");
   await expect(ui.button("Resume")).toBeHidden();
   await expectAccessible(page);
+  // The page may hear of the erasure, and read again, before it has left.
+  pageErrors.allow(/status of 404/);
   await ui.confirm("Erase", "Erase the task");
   await expect(page.getByText("No tasks yet")).toBeVisible();
 });

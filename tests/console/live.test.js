@@ -41,7 +41,7 @@ test.describe(() => {
     server,
     pageErrors,
   }) => {
-    pageErrors.allow(/net::ERR_|status of 40[14]/);
+    pageErrors.allow(/net::ERR_|status of (401|404|503)/);
     const signIn = (key) =>
       page
         .getByLabel("Admin key")

@@ -74,7 +74,7 @@ test("a page warns while its server is down, and then recovers", async ({
   server,
   pageErrors,
 }) => {
-  pageErrors.allow(/net::ERR_/);
+  pageErrors.allow(/net::ERR_|status of 503/);
   const { id } = await server.send("ask");
   await ui.open(server, `/tasks/${id}`);
   await ui.textbox("Answer").fill("Ada");

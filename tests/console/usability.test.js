@@ -15,7 +15,12 @@ async function tabTo(page, target) {
   await expect(target).toHaveCSS("outline-style", "solid");
 }
 
-test("a task is sent, answered, found and erased by keyboard", async ({ page, ui, server }) => {
+test("a task is sent, answered, found and erased by keyboard", async ({
+  page,
+  ui,
+  server,
+  pageErrors,
+}) => {
   const { keyboard } = page;
   const other = await server.send("another task");
   await ui.open(server);
@@ -35,6 +40,8 @@ test("a task is sent, answered, found and erased by keyboard", async ({ page, ui
   await keyboard.press("Enter");
   await expect(page.getByRole("heading", { name: "another task" })).toBeVisible();
 
+  // The page may hear of the erasure, and read again, before it has left.
+  pageErrors.allow(/status of 404/);
   await tabTo(page, ui.button("Erase"));
   await keyboard.press("Enter");
   await expect(ui.button("Go back")).toBeFocused();
