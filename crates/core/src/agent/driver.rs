@@ -18,7 +18,10 @@ use taskhold_protocol::model::Message;
 use tokio::time::{Sleep, sleep, timeout};
 
 use super::{CanceledTask, Error, Result, TaskContext, hosted::DynAgent, sequencer::Sequencer};
-use crate::run::{HOOK_TIMEOUT, IdleState, Outcomes, Run};
+use crate::{
+    run::{HOOK_TIMEOUT, IdleState, Outcomes, Run},
+    task::Ending,
+};
 
 /// A join of many futures wakes itself now and then, to be fair to other tokio tasks. An agent that
 /// does so more often in a row than this parks without resting.

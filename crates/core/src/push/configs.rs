@@ -99,7 +99,7 @@ impl PushService {
     ) -> Result<Vec<Arc<Registration>>, Error> {
         let Some(store) = self.node.store.push() else { return Ok(Vec::new()) };
         let copy = |row: ConfigRow| {
-            let secrets = self.key.open(&row).filter(|_| row.progress.phase != Phase::Gone)?;
+            let secrets = self.key().open(&row).filter(|_| row.progress.phase != Phase::Gone)?;
             let ConfigRow { id, destination, dialect, .. } = row;
             let config = CheckedConfig { id, host: destination.host, dialect, secrets };
             Some(self.for_new_task(&failed.owner.tenant, retry, &config))

@@ -1,6 +1,6 @@
 //! Sending a message: to start a task, to answer one, or to get a direct reply.
 
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use taskhold_protocol::model::{
     AgentCard, Alias, Artifact, ContextId, Dialect, Error, Message, MessageId, Role, SendMessage,
