@@ -10,9 +10,9 @@ use futures::future::try_join_all;
 
 use crate::client::{Client, Endpoint};
 use crate::report::Samples;
+use crate::wait::LONGEST;
 
 const MOST_JOBS: usize = 20_000_000;
-const LONGEST: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Copy)]
 pub struct Load {

@@ -5,6 +5,7 @@
 //! made of checked `work`, and hand their figures to `report`.
 
 mod client;
+mod credentials;
 mod load;
 mod plan;
 mod receiver;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use clap::Parser;
+use clap::{Parser, value_parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -33,7 +34,7 @@ use crate::scenarios::Scenario;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Benchmarks taskhold beside other A2A servers, on Linux.
+/// Benchmarks taskhold beside other A2A servers and durable engines, on Linux.
 ///
 /// Prints Markdown, and saves it with a chart of the send rates. A wrong reply fails the run; a
 /// missed target is only reported. Set TASKHOLD_BIN to measure a binary that is already built.
@@ -45,6 +46,15 @@ struct Args {
     /// Scale everything down, to see that it works. The figures mean little
     #[arg(long)]
     quick: bool,
+    /// How many turns each contender takes [default: 7]
+    #[arg(long)]
+    rounds: Option<NonZeroU16>,
+    /// How long a rate is measured for in each turn [default: 2000]
+    #[arg(long, value_name = "MILLISECONDS", value_parser = value_parser!(u64).range(10..))]
+    turn: Option<u64>,
+    /// How many tasks a large store holds, and how many are parked [default: 1000000]
+    #[arg(long, value_parser = value_parser!(u32).range(1000..))]
+    tasks: Option<u32>,
     /// Where to save report.md and sends.svg [default: benches/target/report]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -60,6 +70,20 @@ struct Args {
     /// How long --drive goes on
     #[arg(long, default_value = "10", requires = "drive")]
     seconds: NonZeroU16,
+}
+
+impl Args {
+    fn plan(&self) -> Plan {
+        let plan = if self.quick { Plan::QUICK } else { Plan::FULL };
+        let tasks = self.tasks.map(|tasks| tasks as usize);
+        Plan {
+            rounds: self.rounds.map_or(plan.rounds, |rounds| rounds.get().into()),
+            turn: self.turn.map_or(plan.turn, Duration::from_millis),
+            stored_tasks: tasks.unwrap_or(plan.stored_tasks),
+            parked_tasks: tasks.unwrap_or(plan.parked_tasks),
+            ..plan
+        }
+    }
 }
 
 // One thread, because the load shares its cores with the server that it measures.
@@ -84,8 +108,8 @@ async fn main() -> Result<()> {
 }
 
 async fn benchmark(args: &Args) -> Result<()> {
-    let rig = Rig::new(if args.quick { Plan::QUICK } else { Plan::FULL }, &args.scratch)?;
-    let mut report = Report::begin(args.quick)?;
+    let rig = Rig::new(args.plan(), &args.scratch)?;
+    let mut report = Report::begin(&rig.plan, args.quick)?;
     let mut failed = Vec::new();
     for scenario in Scenario::in_order(&args.scenarios) {
         let started = Instant::now();

@@ -12,8 +12,12 @@ pub struct Plan {
     pub turn: Duration,
     /// Finished tasks in a large store.
     pub stored_tasks: usize,
-    /// The far page of a list, to be set against page 2.
-    pub deep_page: usize,
+    /// Whether half of them belong to many small tenants. The rest belong to one caller.
+    pub many_tenants: bool,
+    /// The late turn of a loop of questions, to be set against turn 10.
+    pub late_turn: usize,
+    /// The steps of a long journal, to be set against a tenth as many.
+    pub saved_steps: usize,
     pub chunks: usize,
     pub parked_tasks: usize,
     pub subscribers: usize,
@@ -34,9 +38,11 @@ impl Plan {
         rounds: 7,
         turn: Duration::from_secs(2),
         stored_tasks: 1_000_000,
-        deep_page: 1_000,
+        many_tenants: true,
+        late_turn: 1_000,
+        saved_steps: 10_000,
         chunks: 10_000,
-        parked_tasks: 100_000,
+        parked_tasks: 1_000_000,
         subscribers: 10_000,
         idle: Duration::from_secs(6),
         interrupted_tasks: 10_000,
@@ -51,7 +57,9 @@ impl Plan {
         rounds: 1,
         turn: Duration::from_millis(500),
         stored_tasks: 5_000,
-        deep_page: 50,
+        many_tenants: true,
+        late_turn: 50,
+        saved_steps: 500,
         chunks: 500,
         parked_tasks: 2_000,
         subscribers: 500,
@@ -63,4 +71,19 @@ impl Plan {
         disk_tasks: 200,
         soak: Duration::from_secs(9),
     };
+
+    /// The small tenants of a large store.
+    pub fn tenants(&self) -> usize {
+        if self.many_tenants { self.stored_tasks / 100 } else { 0 }
+    }
+
+    /// The tasks of a large store's one large caller.
+    pub fn listed_tasks(&self) -> usize {
+        if self.many_tenants { self.stored_tasks / 2 } else { self.stored_tasks }
+    }
+
+    /// The far page of that caller's list, to be set against page 2.
+    pub fn deep_page(&self) -> usize {
+        (self.listed_tasks() / 500).max(3)
+    }
 }

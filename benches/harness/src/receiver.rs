@@ -128,7 +128,7 @@ async fn hold(mut socket: TcpStream, held: watch::Sender<usize>) {
 }
 
 /// Serves each connection until the returned set is dropped.
-async fn listen<F: Future<Output = ()> + Send + 'static>(
+pub async fn listen<F: Future<Output = ()> + Send + 'static>(
     host: Ipv4Addr,
     serve: impl Fn(TcpStream) -> F + Send + 'static,
 ) -> Result<(String, JoinSet<()>)> {

@@ -1,5 +1,7 @@
 //! Reads a task's events from a stream, and folds them into what a client would have seen.
 
+use std::mem;
+
 use anyhow::{Result, ensure};
 use bytes::BytesMut;
 use http_body_util::BodyExt;
@@ -16,6 +18,8 @@ use crate::wait::patiently;
 pub struct Events {
     body: Incoming,
     unread: BytesMut,
+    /// How much of `unread` is known to hold no line end, so that a long event is searched once.
+    searched: usize,
 }
 
 impl Events {
@@ -26,16 +30,18 @@ impl Events {
             "expected a stream, got {}",
             text_of(response).await?
         );
-        Ok(Self { body: response.into_body(), unread: BytesMut::new() })
+        Ok(Self { body: response.into_body(), unread: BytesMut::new(), searched: 0 })
     }
 
     pub async fn next(&mut self) -> Result<Option<Event>> {
         loop {
-            while let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
-                if let Some(data) = self.unread.split_to(end + 1).strip_prefix(b"data:") {
+            while let Some(end) = memchr::memchr(b'\n', &self.unread[self.searched..]) {
+                let line = self.unread.split_to(mem::take(&mut self.searched) + end + 1);
+                if let Some(data) = line.strip_prefix(b"data:") {
                     return wire::result_of(data).map(Some);
                 }
             }
+            self.searched = self.unread.len();
             let Some(frame) = self.body.frame().await else { return Ok(None) };
             if let Some(data) = frame?.data_ref() {
                 self.unread.extend_from_slice(data);

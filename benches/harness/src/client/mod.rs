@@ -1,25 +1,30 @@
-//! A light A2A 1.0 client: JSON-RPC over one HTTP/1.1 connection, with no pool and no retry.
+//! A light client for A2A 1.0 over JSON-RPC, on one connection, with no pool and no retry.
 
+mod admin;
+mod endpoint;
 mod events;
+mod grpc;
+#[cfg(feature = "tls")]
+mod tls;
+mod transports;
 mod wire;
 
-use std::net::SocketAddr;
-use std::str::FromStr;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
-use hyper::{Request, Response, StatusCode, Uri};
-use hyper_util::rt::TokioIo;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue};
+use hyper::http::request::Builder;
+use hyper::{Method, Request, Response, StatusCode, Uri};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::net::TcpStream;
 
+pub use self::admin::Listed;
+use self::endpoint::Sender;
+pub use self::endpoint::{Caller, Endpoint};
 pub use self::events::{Events, Transcript};
+pub use self::transports::Transport;
 use self::wire::{Call, Sent};
 pub use self::wire::{Event, Filter, Message, Page, State, Task};
 use crate::wait::patiently;
@@ -29,53 +34,11 @@ pub fn random_id() -> String {
     format!("{:032x}", fastrand::u128(..))
 }
 
-/// Where one tenant of a server takes calls.
-#[derive(Clone)]
-pub struct Endpoint {
-    address: SocketAddr,
-    path: Uri,
-}
-
-impl Endpoint {
-    pub fn new(address: SocketAddr) -> Self {
-        Self { address, path: Uri::from_static("/") }
-    }
-
-    pub fn tenant(&self, name: &str) -> Result<Self> {
-        Ok(Self { address: self.address, path: format!("/{name}").parse()? })
-    }
-
-    pub async fn connect(&self) -> Result<Client> {
-        let address = self.address;
-        let socket = TcpStream::connect(address)
-            .await
-            .with_context(|| format!("connecting to {address}"))?;
-        socket.set_nodelay(true)?;
-        let (sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-        // If the connection fails, so does the call that uses it.
-        tokio::spawn(connection);
-        Ok(Client { sender, host: address.to_string().parse()?, path: self.path.clone() })
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = anyhow::Error;
-
-    fn from_str(url: &str) -> Result<Self> {
-        let url: Uri = url.parse()?;
-        let address = url
-            .authority()
-            .and_then(|authority| authority.as_str().parse::<SocketAddr>().ok())
-            .filter(|address| address.ip().is_loopback() && url.scheme_str() == Some("http"))
-            .context("load only goes to loopback: give a URL like http://127.0.0.1:8080")?;
-        Ok(Self { address, path: url.path().parse()? })
-    }
-}
-
 pub struct Client {
-    sender: SendRequest<Full<Bytes>>,
+    /// Whom the next call is from.
+    pub caller: Caller,
+    sender: Sender,
     host: HeaderValue,
-    path: Uri,
 }
 
 impl Client {
@@ -96,6 +59,10 @@ impl Client {
         self.call("GetTask", json!({ "id": id })).await
     }
 
+    pub async fn get_without_history(&mut self, id: &str) -> Result<Task> {
+        self.call("GetTask", json!({ "id": id, "historyLength": 0 })).await
+    }
+
     pub async fn cancel(&mut self, id: &str) -> Result<Task> {
         self.call("CancelTask", json!({ "id": id })).await
     }
@@ -111,8 +78,19 @@ impl Client {
 
     /// Whether taskhold's `/ready` says yes.
     pub async fn is_ready(&mut self) -> Result<bool> {
-        let request = Request::get("/ready").header(HOST, &self.host).body(Full::default())?;
-        Ok(self.sender.send_request(request).await?.status() == StatusCode::OK)
+        let request = self.request(Method::GET, Uri::from_static("/ready"));
+        Ok(self.sender.send(request.body(Full::default())?).await?.status() == StatusCode::OK)
+    }
+
+    /// Sends JSON to a route that is not A2A's, and reads JSON back.
+    pub async fn exchange<T: DeserializeOwned>(
+        &mut self,
+        method: Method,
+        path: &str,
+        body: impl Serialize,
+    ) -> Result<T> {
+        let request = with_json(self.request(method, path.parse()?), body)?;
+        wire::parse(&self.fetch(request).await?)
     }
 
     async fn call<T: DeserializeOwned>(
@@ -120,30 +98,50 @@ impl Client {
         method: &str,
         params: impl Serialize,
     ) -> Result<T> {
+        let request = with_json(self.a2a_request("1.0"), Call::new(method, params))?;
+        wire::result_of(&self.fetch(request).await?)
+    }
+
+    async fn open(&mut self, method: &str, params: impl Serialize) -> Result<Events> {
+        let request = with_json(self.a2a_request("1.0"), Call::new(method, params))?;
         patiently(method, async {
-            let response = self.post(method, params).await?;
-            wire::result_of(&response.collect().await?.to_bytes())
+            Events::open(successful(self.sender.send(request).await?).await?).await
         })
         .await
     }
 
-    async fn open(&mut self, method: &str, params: impl Serialize) -> Result<Events> {
-        patiently(method, async { Events::open(self.post(method, params).await?).await }).await
+    fn a2a_request(&self, version: &'static str) -> Builder {
+        self.request(Method::POST, self.caller.path.clone())
+            .header("a2a-version", HeaderValue::from_static(version))
     }
 
-    async fn post(&mut self, method: &str, params: impl Serialize) -> Result<Response<Incoming>> {
-        let body = serde_json::to_vec(&Call { jsonrpc: "2.0", id: 1, method, params })?;
-        let request = Request::post(self.path.clone())
-            .header(HOST, &self.host)
-            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"))
-            .header("a2a-version", HeaderValue::from_static("1.0"))
-            .body(Full::from(body))?;
-        self.sender.ready().await?;
-        let response = self.sender.send_request(request).await?;
-        let status = response.status();
-        ensure!(status == StatusCode::OK, "{method} got {status}: {}", text_of(response).await?);
-        Ok(response)
+    fn request(&self, method: Method, path: Uri) -> Builder {
+        let request = Request::builder().method(method).uri(path).header(HOST, &self.host);
+        match &self.caller.authorization {
+            Some(authorization) => request.header(AUTHORIZATION, authorization),
+            None => request,
+        }
     }
+
+    /// The whole body of a reply that must be a success.
+    async fn fetch(&mut self, request: Request<Full<Bytes>>) -> Result<Bytes> {
+        patiently("a reply", async {
+            let response = successful(self.sender.send(request).await?).await?;
+            Ok(response.collect().await?.to_bytes())
+        })
+        .await
+    }
+}
+
+fn with_json(request: Builder, body: impl Serialize) -> Result<Request<Full<Bytes>>> {
+    let request = request.header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    Ok(request.body(serde_json::to_vec(&body)?.into())?)
+}
+
+async fn successful(response: Response<Incoming>) -> Result<Response<Incoming>> {
+    let status = response.status();
+    ensure!(status.is_success(), "a request got {status}: {}", text_of(response).await?);
+    Ok(response)
 }
 
 async fn text_of(response: Response<Incoming>) -> Result<String> {

@@ -9,10 +9,16 @@ use super::random_id;
 
 #[derive(Serialize)]
 pub struct Call<'a, P> {
-    pub jsonrpc: &'a str,
-    pub id: u32,
-    pub method: &'a str,
-    pub params: P,
+    jsonrpc: &'a str,
+    id: u32,
+    method: &'a str,
+    params: P,
+}
+
+impl<'a, P> Call<'a, P> {
+    pub fn new(method: &'a str, params: P) -> Self {
+        Self { jsonrpc: "2.0", id: 1, method, params }
+    }
 }
 
 /// The result in a JSON-RPC reply. An error reply, having none, is quoted.
@@ -22,9 +28,12 @@ pub fn result_of<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
         result: T,
     }
 
-    let Reply { result } = serde_json::from_slice(reply)
-        .with_context(|| format!("unexpected reply {:.500}", String::from_utf8_lossy(reply)))?;
-    Ok(result)
+    parse(reply).map(|Reply { result }| result)
+}
+
+pub fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
+    serde_json::from_slice(reply)
+        .with_context(|| format!("unexpected reply {:.500}", String::from_utf8_lossy(reply)))
 }
 
 /// A user's text, and how to send it.
@@ -34,11 +43,13 @@ pub struct Message<'a> {
     pub context: Option<&'a str>,
     pub webhook: Option<&'a str>,
     pub wait: bool,
+    /// Whether the reply is to hold the task's history.
+    pub history: bool,
 }
 
 impl<'a> Message<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, task: None, context: None, webhook: None, wait: true }
+        Self { text, task: None, context: None, webhook: None, wait: true, history: true }
     }
 
     /// Each call makes a new message id, so no server can take a send for a resend.
@@ -59,6 +70,9 @@ impl<'a> Message<'a> {
         }
         if !self.wait {
             params["configuration"]["returnImmediately"] = true.into();
+        }
+        if !self.history {
+            params["configuration"]["historyLength"] = 0.into();
         }
         params
     }
@@ -163,8 +177,8 @@ impl Artifact {
 }
 
 #[derive(Deserialize)]
-struct Part {
-    text: String,
+pub struct Part {
+    pub text: String,
 }
 
 /// One event of a stream, or the body of a webhook.

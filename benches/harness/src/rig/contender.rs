@@ -1,12 +1,13 @@
 //! The servers under test, and the command that starts each.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fmt};
 
 use anyhow::Result;
 
-use super::{Database, Rig, in_benches};
+use super::{Database, Rig, in_benches, restate};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Engine {
@@ -18,7 +19,14 @@ impl Engine {
     pub const BOTH: [Self; 2] = [Self::Sqlite, Self::Postgres];
 }
 
-/// "The peer" is `a2a-protocol-server`, which the targets are set against.
+/// The language of an agent that runs in a worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Sdk {
+    Python,
+    TypeScript,
+}
+
+/// "The peer" is `a2a-protocol-server`, the other A2A server in Rust that stores its tasks.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Contender {
     Taskhold(Engine),
@@ -28,8 +36,12 @@ pub enum Contender {
     PeerInMemory,
     OfficialRust,
     OfficialPython,
-    /// No A2A server, but an agent for taskhold to call.
-    PythonWorker,
+    Restate,
+    Dbos,
+    /// An agent for taskhold to call.
+    Worker(Sdk),
+    /// The same agent, for Restate to call.
+    RestateWorker(Sdk),
 }
 
 impl Contender {
@@ -46,8 +58,9 @@ impl Contender {
     pub(super) fn engine(self) -> Option<Engine> {
         match self {
             Self::Taskhold(engine) | Self::Peer(engine) => Some(engine),
-            Self::PeerSynced | Self::OfficialPython => Some(Engine::Sqlite),
-            Self::PeerInMemory | Self::OfficialRust | Self::PythonWorker => None,
+            Self::PeerSynced => Some(Engine::Sqlite),
+            Self::Dbos => Some(Engine::Postgres),
+            _ => None,
         }
     }
 
@@ -57,36 +70,70 @@ impl Contender {
         address: SocketAddr,
         database: &Database,
     ) -> Result<Command> {
-        let mut command = Command::new(match self {
-            Self::Taskhold(_) => rig.taskhold.clone(),
-            Self::OfficialPython | Self::PythonWorker => in_benches("target/venv/bin/python"),
-            Self::OfficialRust => env::current_exe()?.with_file_name("lf-peer"),
-            Self::Peer(_) | Self::PeerSynced | Self::PeerInMemory => {
-                env::current_exe()?.with_file_name("protocol-peer")
-            }
-        });
-        // Default settings mean that nothing in the user's environment reaches a server.
-        command.env_clear();
+        let mut command = self.program(rig)?;
+        let port = address.port().to_string();
         match self {
-            Self::Taskhold(_) => command.env("TASKHOLD_SECRET_KEY", &rig.secret_key).arg("serve"),
-            Self::OfficialPython => command.arg(in_benches("peers/python/peer.py")),
-            Self::PythonWorker => command
-                .env("PYTHONPATH", &rig.python)
-                .env("WORKER_SECRET", &rig.secret_key)
-                .arg(in_benches("peers/python/worker.py")),
-            Self::PeerSynced => command.arg("--synchronous-full"),
-            Self::Peer(_) | Self::PeerInMemory | Self::OfficialRust => &mut command,
+            Self::Taskhold(_) => command.env("TASKHOLD_SECRET_KEY", &rig.secret_key).args([
+                "serve",
+                "--listen",
+                &address.to_string(),
+            ]),
+            Self::Restate => command.env("RESTATE_INGRESS__BIND_ADDRESS", address.to_string()),
+            _ => command.args(["--port", &port]),
         };
-        if self.is_taskhold() {
-            command.args(["--listen", &address.to_string()]);
-        } else {
-            command.args(["--port", &address.port().to_string()]);
-        }
-        if let Some(url) = database.url() {
-            command.args(["--database", &url]);
-        }
+        match self {
+            Self::PeerSynced => command.arg("--synchronous-full"),
+            Self::Worker(_) => {
+                command.env("PYTHONPATH", &rig.python).env("WORKER_SECRET", &rig.secret_key)
+            }
+            // The TypeScript SDK would log the start and the end of every run.
+            Self::RestateWorker(_) => command.env("RESTATE_LOGGING", "WARN"),
+            _ => &mut command,
+        };
+        match (self, database.url()) {
+            (Self::Dbos, Some(url)) => command.env("DATABASE_URL", url),
+            (_, Some(url)) => command.args(["--database", &url]),
+            (_, None) => &mut command,
+        };
         Ok(command)
     }
+
+    fn program(self, rig: &Rig) -> Result<Command> {
+        let script = |interpreter: PathBuf, path: &str| {
+            let mut command = bare(interpreter);
+            command.arg(in_benches(path));
+            command
+        };
+        let python = |path| script(in_benches("target/venv/bin/python"), path);
+        let node = |path| script("node".into(), path);
+        let built = |name| anyhow::Ok(bare(env::current_exe()?.with_file_name(name)));
+        Ok(match self {
+            Self::Taskhold(_) => bare(rig.taskhold.clone()),
+            Self::Peer(_) | Self::PeerSynced | Self::PeerInMemory => built("protocol-peer")?,
+            Self::OfficialRust => built("lf-peer")?,
+            Self::OfficialPython => python("peers/python/a2a_sdk_server.py"),
+            Self::Restate => bare(restate::binary()?),
+            Self::Dbos => python("peers/python/dbos_app.py"),
+            Self::Worker(Sdk::Python) => python("peers/python/worker.py"),
+            Self::Worker(Sdk::TypeScript) => node("peers/typescript/worker.js"),
+            Self::RestateWorker(Sdk::TypeScript) => node("peers/typescript/restate-worker.js"),
+            Self::RestateWorker(Sdk::Python) => {
+                let mut granian = bare(in_benches("target/venv/bin/granian"));
+                granian
+                    .args(["--interface=asginl", "--http=2", "--loop=uvloop", "--no-ws"])
+                    .arg("restate_worker:app")
+                    .env("PYTHONPATH", in_benches("peers/python"));
+                granian
+            }
+        })
+    }
+}
+
+/// Default settings mean that nothing in the user's environment reaches a server, but for the PATH.
+fn bare(program: PathBuf) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    command
 }
 
 impl fmt::Display for Engine {
@@ -106,8 +153,11 @@ impl fmt::Display for Contender {
             Self::PeerSynced => f.write_str("a2a-protocol-server, SQLite FULL"),
             Self::PeerInMemory => f.write_str("a2a-protocol-server, memory"),
             Self::OfficialRust => f.write_str("a2a-server-lf, memory"),
-            Self::OfficialPython => f.write_str("a2a-sdk (Python), SQLite"),
-            Self::PythonWorker => f.write_str("the Python worker"),
+            Self::OfficialPython => f.write_str("a2a-sdk (Python), memory"),
+            Self::Restate => f.write_str("Restate"),
+            Self::Dbos => f.write_str("DBOS, Postgres"),
+            Self::Worker(sdk) => write!(f, "the {sdk:?} worker"),
+            Self::RestateWorker(sdk) => write!(f, "Restate's {sdk:?} worker"),
         }
     }
 }

@@ -1,26 +1,23 @@
 //! Fills a store with finished tasks, for the scenarios about size.
 //!
 //! taskhold gets every task through a real send. The peer would need most of an hour for that, so
-//! SQL copies a row that it really wrote. The copies have ascending ids and no event log, which
-//! can only flatter it.
+//! SQL copies a row that it really wrote. The copies have ascending ids and no event log, and
+//! the peer holds only the large caller's tasks, all of which can only flatter it.
 
 use std::rc::Rc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use sqlx::Connection;
 
-use super::{Contender, Database, Engine, Rig};
-use crate::client::Task;
+use super::{Contender, Database, Engine, Order, Rig, Server, orders};
+use crate::client::{Caller, Endpoint, Task, random_id};
 use crate::load::Load;
-use crate::plan::BUSY;
+use crate::wait::timed;
 use crate::work;
 
 /// The oldest tasks share this context. Every other task has its own.
 pub const SHARED_CONTEXT: &str = "shared-context";
 pub const SHARED_CONTEXT_TASKS: usize = 100;
-
-/// More than a busy client's, because larger batches fill the store sooner.
-const FILL_CONNECTIONS: usize = 4 * BUSY;
 
 const COPY_IN_SQLITE: &str = "
     WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < $2),
@@ -49,29 +46,61 @@ const COPY_IN_POSTGRES: &str = "
            t.created_at
     FROM tasks t, copies c WHERE t.id = $1";
 
-pub async fn fill(rig: &Rig, contender: Contender) -> Result<Rc<Database>> {
-    eprintln!("storing {} tasks in {contender}", rig.plan.stored_tasks);
-    let database = rig.database(contender).await?;
-    let server = rig.start_on(contender, &database).await?;
-    Load::counted(1, SHARED_CONTEXT_TASKS)
-        .run(&server.endpoint, async |client| work::echo_in(client, Some(SHARED_CONTEXT)).await)
-        .await?;
+pub struct LargeStore {
+    pub database: Rc<Database>,
+    /// A sample of the small tenants' tasks.
+    pub orders: Vec<Order>,
+    contender: Contender,
+    admin_key: String,
+}
 
-    let rest = rig.plan.stored_tasks - SHARED_CONTEXT_TASKS;
-    match contender {
-        Contender::Taskhold(_) => {
-            Load::counted(FILL_CONNECTIONS, rest).run(&server.endpoint, work::echo).await?;
-            server.stop().await?;
-        }
-        Contender::Peer(engine) => {
+impl LargeStore {
+    pub(super) async fn fill(rig: &Rig, contender: Contender) -> Result<Self> {
+        eprintln!("filling the store of {contender}");
+        let database = rig.database(contender).await?;
+        let mut store = Self { database, orders: Vec::new(), contender, admin_key: random_id() };
+        let server = store.start(rig).await?;
+        Load::counted(1, SHARED_CONTEXT_TASKS)
+            .run(&server.endpoint, async |client| work::echo_in(client, Some(SHARED_CONTEXT)).await)
+            .await?;
+
+        let rest = rig.plan.listed_tasks() - SHARED_CONTEXT_TASKS;
+        if let Contender::Peer(engine) = contender {
             let original = work::echo(&mut server.endpoint.connect().await?).await?;
             server.stop().await?;
-            copy(&database, engine, &original, i64::try_from(rest - 1)?).await?;
+            copy(&store.database, engine, &original, i64::try_from(rest - 1)?).await?;
+        } else {
+            let admin = store.admin(&server)?;
+            let callers = orders::create_tenants(&admin, rig.plan.tenants()).await?;
+            let spread = rig.plan.stored_tasks - rig.plan.listed_tasks();
+            let (sample, sent) =
+                timed(orders::send(&server.endpoint, rest, &callers, spread)).await?;
+            let ((), indexed) = timed(admin.connect().await?.wait_for_index()).await?;
+            eprintln!("the sends took {sent:.1} s, and the index {indexed:.1} s more");
+            store.orders = sample;
+            server.stop().await?;
         }
-        _ => bail!("there is no way to fill {contender}"),
+        store.database.settle()?;
+        Ok(store)
     }
-    database.settle()?;
-    Ok(database)
+
+    pub async fn start(&self, rig: &Rig) -> Result<Server> {
+        match self.contender {
+            Contender::Taskhold(_) => rig.start_with(&self.config(), &self.database).await,
+            contender => rig.start_on(contender, &self.database).await,
+        }
+    }
+
+    /// A taskhold.toml for this store. It has no table header, so any setting can be appended.
+    pub fn config(&self) -> String {
+        let key = &self.admin_key;
+        format!("server.admin_key = '{key}'\ntenants.default = {{ agent = 'demo', open = true }}\n")
+    }
+
+    /// Where a server on this store takes an operator's calls.
+    pub fn admin(&self, server: &Server) -> Result<Endpoint> {
+        Ok(server.endpoint.with_caller(Caller::at("/")?.with_token(&self.admin_key)?))
+    }
 }
 
 async fn copy(database: &Database, engine: Engine, original: &Task, copies: i64) -> Result<()> {

@@ -3,7 +3,9 @@
 mod contender;
 mod database;
 mod large;
+mod orders;
 mod postgres;
+mod restate;
 mod server;
 
 use std::collections::HashMap;
@@ -16,13 +18,15 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, OnceCell};
 
-pub use self::contender::{Contender, Engine};
+pub use self::contender::{Contender, Engine, Sdk};
 pub use self::database::Database;
-pub use self::large::{SHARED_CONTEXT, SHARED_CONTEXT_TASKS};
+pub use self::large::{LargeStore, SHARED_CONTEXT, SHARED_CONTEXT_TASKS};
+pub use self::orders::Order;
 use self::postgres::Postgres;
 pub use self::server::Server;
 use self::server::Settings;
 use crate::client::random_id;
+use crate::credentials::Keys;
 use crate::plan::Plan;
 
 pub struct Rig {
@@ -32,7 +36,7 @@ pub struct Rig {
     /// The folder that holds the Python package.
     python: PathBuf,
     secret_key: String,
-    large_stores: Mutex<HashMap<Contender, Rc<Database>>>,
+    large_stores: Mutex<HashMap<Contender, Rc<LargeStore>>>,
     postgres: OnceCell<Rc<Postgres>>,
 }
 
@@ -74,14 +78,14 @@ impl Rig {
     }
 
     /// A database with the plan's number of finished tasks. It is filled once and then shared.
-    pub async fn large_store(&self, contender: Contender) -> Result<Rc<Database>> {
+    pub async fn large_store(&self, contender: Contender) -> Result<Rc<LargeStore>> {
         let mut stores = self.large_stores.lock().await;
-        if let Some(database) = stores.get(&contender) {
-            return Ok(database.clone());
+        if let Some(store) = stores.get(&contender) {
+            return Ok(store.clone());
         }
-        let database = large::fill(self, contender).await?;
-        stores.insert(contender, database.clone());
-        Ok(database)
+        let store = Rc::new(LargeStore::fill(self, contender).await?);
+        stores.insert(contender, store.clone());
+        Ok(store)
     }
 
     /// Starts `contender` with its default settings on an empty database.
@@ -105,34 +109,51 @@ impl Rig {
         Server::start(self, Contender::Taskhold(engine), database, Settings::Config(config)).await
     }
 
-    /// Starts taskhold on SQLite, and the Python worker that is its agent.
-    pub async fn start_with_worker(&self) -> Result<(Server, Server)> {
-        self.start_with_worker_on(Engine::Sqlite, "").await
+    /// Starts taskhold on an empty SQLite database, behind TLS.
+    pub async fn start_with_tls(&self, keys: &Keys) -> Result<Server> {
+        let (certificate, key) = (&keys.certificate(), keys.private_key());
+        let config = &format!("server.tls = {{ cert = {certificate:?}, key = {key:?} }}");
+        let database = self.database(Contender::TASKHOLD).await?;
+        Server::start(self, Contender::TASKHOLD, &database, Settings::Tls { config, certificate })
+            .await
     }
 
-    /// Like `start_with_worker`, with more `settings` for the agent.
-    pub async fn start_with_worker_on(
+    /// Starts `contender` on an empty database, with the agent that is written with `sdk`.
+    pub async fn start_agent(&self, contender: Contender, sdk: Sdk) -> Result<Server> {
+        match contender {
+            Contender::Taskhold(_) => {
+                self.start_with_worker(sdk, "", &self.database(contender).await?).await
+            }
+            Contender::Restate => restate::start(self, sdk).await,
+            _ => self.start(contender).await,
+        }
+    }
+
+    /// Starts taskhold and the worker that is its agent, with more `settings` for that agent.
+    pub async fn start_with_worker(
         &self,
-        engine: Engine,
+        sdk: Sdk,
         settings: &str,
-    ) -> Result<(Server, Server)> {
-        let worker = self.start(Contender::PythonWorker).await?;
+        database: &Rc<Database>,
+    ) -> Result<Server> {
+        let worker = self.start(Contender::Worker(sdk)).await?;
         let (address, secret) = (worker.address, &self.secret_key);
         let config = format!(
             r#"
-            tenants.default.agent = "python"
-            [agents.python]
+            tenants.default.agent = "worker"
+            [agents.worker]
             kind = "http"
             url = "http://{address}/"
             secret = "{secret}"
             {settings}
             "#
         );
-        let database = self.database(Contender::Taskhold(engine)).await?;
-        Ok((self.start_with(&config, &database).await?, worker))
+        let mut server = self.start_with(&config, database).await?;
+        server.worker = Some(Box::new(worker));
+        Ok(server)
     }
 
-    fn directory(&self) -> Result<TempDir> {
+    pub fn directory(&self) -> Result<TempDir> {
         Ok(TempDir::with_prefix_in("taskhold-bench-", &self.scratch)?)
     }
 }

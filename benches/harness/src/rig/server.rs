@@ -4,13 +4,15 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rustix::param::{clock_ticks_per_second, page_size};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
 use super::{Contender, Database, Rig, free_address};
@@ -19,8 +21,13 @@ use crate::wait::until;
 
 pub(super) enum Settings<'a> {
     Default,
-    /// The text of a taskhold.toml.
+    /// The text of a configuration file.
     Config(&'a str),
+    /// The same, for a server that then speaks TLS with this certificate.
+    Tls {
+        config: &'a str,
+        certificate: &'a Path,
+    },
     /// The defaults, but for any limit that would refuse a stream this long.
     RoomForChunks(usize),
 }
@@ -30,7 +37,9 @@ pub struct Server {
     /// How long it took from launch to ready.
     pub ready_after: Duration,
     pub(super) address: SocketAddr,
-    contender: Contender,
+    pub contender: Contender,
+    /// The worker that it calls, which ends with it.
+    pub(super) worker: Option<Box<Server>>,
     process: Child,
     stopped: bool,
     directory: TempDir,
@@ -50,22 +59,31 @@ impl Server {
         let mut command = contender.command(rig, address, database)?;
         command.current_dir(&directory).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         match settings {
-            Settings::Config(config) => {
-                fs::write(directory.path().join("taskhold.toml"), config)?;
-                command.args(["--config", "taskhold.toml"]);
+            Settings::Config(config) | Settings::Tls { config, .. } => {
+                fs::write(directory.path().join("config.toml"), config)?;
+                let flag =
+                    if contender == Contender::Restate { "--config-file" } else { "--config" };
+                command.args([flag, "config.toml"]);
             }
             Settings::RoomForChunks(chunks) if contender.is_the_peer() => {
                 command.args(["--longest-stream", &chunks.to_string()]);
             }
             Settings::RoomForChunks(_) | Settings::Default => {}
         }
+        // Granian serves from a child process, which has to be killed with it.
+        command.process_group(0);
+        let endpoint = match settings {
+            Settings::Tls { certificate, .. } => Endpoint::new(address).over_tls(certificate)?,
+            _ => Endpoint::new(address),
+        };
 
         let launched = Instant::now();
         let mut server = Self {
             process: command.spawn().with_context(|| format!("starting {contender}"))?,
-            endpoint: Endpoint::new(address),
+            endpoint,
             ready_after: Duration::ZERO,
             stopped: false,
+            worker: None,
             address,
             contender,
             directory,
@@ -118,11 +136,14 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let (false, Ok(Some(status))) = (self.stopped, self.process.try_wait()) {
+        if self.stopped {
+            return;
+        }
+        if let Ok(Some(status)) = self.process.try_wait() {
             let log = fs::read_to_string(self.directory.path().join("log")).unwrap_or_default();
             eprintln!("{} ended by itself ({status}), having written:\n{log}", self.contender);
         }
-        self.process.kill().ok();
+        kill_process_group(Pid::from_child(&self.process), Signal::KILL).ok();
         self.process.wait().ok();
     }
 }

@@ -7,10 +7,11 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::{in_turns, lists, restart, webhooks};
-use crate::client::{Filter, State};
+use crate::client::{Client, Filter, State};
 use crate::plan::{BUSY, Plan};
 use crate::report::{Bound, Report, Samples, Unit};
-use crate::rig::{Contender, Engine, Rig, SHARED_CONTEXT, SHARED_CONTEXT_TASKS};
+use crate::rig::{Contender, Engine, Rig, SHARED_CONTEXT, SHARED_CONTEXT_TASKS, Sdk};
+use crate::work::Program;
 use crate::{load, work};
 
 const STEPS_PER_TASK: usize = 50;
@@ -41,9 +42,9 @@ enum By {
 pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     let checkout = env::var_os("TASKHOLD_BASELINE").map(PathBuf::from);
     let checkout = checkout.context("set TASKHOLD_BASELINE to a checkout with a release build")?;
-    // Each build fills large stores of its own.
+    // Each build fills large stores of its own. An earlier one may be unable to create tenants.
     let (stored_tasks, turn) = (rig.plan.stored_tasks / 10, rig.plan.turn / 2);
-    let plan = || Plan { stored_tasks, turn, deep_page: rig.plan.deep_page / 10, ..rig.plan };
+    let plan = || Plan { stored_tasks, turn, many_tenants: false, ..rig.plan };
     let builds = [rig.with(plan(), None)?, rig.with(plan(), Some(&checkout))?];
 
     let on_both = [
@@ -92,7 +93,7 @@ pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
 
 async fn time(rig: &Rig, work: Work, engine: Engine) -> Result<f64> {
     let (taskhold, turn) = (Contender::Taskhold(engine), rig.plan.turn);
-    let large = async || rig.start_on(taskhold, &rig.large_store(taskhold).await?).await;
+    let large = async || rig.large_store(taskhold).await?.start(rig).await;
     let recover = async || restart::crash_and_recover(rig, &rig.database(taskhold).await?).await;
     let rate = match work {
         Work::Sends { connections } => {
@@ -107,8 +108,9 @@ async fn time(rig: &Rig, work: Work, engine: Engine) -> Result<f64> {
             outcome.await?.rate() * STEPS_PER_TASK as f64
         }
         Work::Python { connections } => {
-            let (server, _worker) = rig.start_with_worker().await?;
-            load::warmed_up(&server.endpoint, connections, turn, work::pipeline).await?.rate()
+            let server = rig.start_agent(taskhold, Sdk::Python).await?;
+            let job = async |client: &mut Client| Program::Pipeline.run(client, taskhold).await;
+            load::warmed_up(&server.endpoint, connections, turn, job).await?.rate()
         }
         Work::Webhooks => webhooks::rate(rig, taskhold).await?,
         Work::SendsIntoLargeStore => {
@@ -141,7 +143,8 @@ async fn time(rig: &Rig, work: Work, engine: Engine) -> Result<f64> {
         }
         Work::DeepPage => {
             let (server, stored) = (large().await?, rig.plan.stored_tasks);
-            let token = lists::token_of_page(rig.plan.deep_page, &server.endpoint, stored).await?;
+            let token =
+                lists::token_of_page(rig.plan.deep_page(), &server.endpoint, stored).await?;
             let filter = Filter { page_token: Some(&token), ..Filter::default() };
             let time = lists::time(rig, &server.endpoint, filter, stored).await;
             server.stop().await?;

@@ -1,13 +1,12 @@
 //! What a long conversation and a large number of children cost, for a Python agent.
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
 
 use super::in_turns;
 use crate::client::{Client, Message, State};
 use crate::report::{Bound, Report, Samples, Unit};
-use crate::rig::{Engine, Rig};
+use crate::rig::{Contender, Engine, Rig, Sdk};
+use crate::wait::timed;
 
 /// How many messages are timed around the 10th and around the 1,000th.
 const WINDOW: usize = 9;
@@ -16,7 +15,9 @@ const CHILDREN: [usize; 2] = [100, 1000];
 pub async fn conversation(rig: &Rig, report: &mut Report) -> Result<()> {
     let mut rows = Vec::new();
     for engine in Engine::BOTH {
-        let (server, _worker) = rig.start_with_worker_on(engine, "conversation = 'queue'").await?;
+        let database = rig.database(Contender::Taskhold(engine)).await?;
+        let server =
+            rig.start_with_worker(Sdk::Python, "conversation = 'queue'", &database).await?;
         let client = &mut server.endpoint.connect().await?;
         let mut times = [Vec::new(), Vec::new()];
         // The two conversations take turns, so that a slow spell of the machine falls on both.
@@ -54,7 +55,7 @@ async fn count(client: &mut Client, chat: &str, number: usize) -> Result<f64> {
 pub async fn children(rig: &Rig, report: &mut Report) -> Result<()> {
     let mut rows = Vec::new();
     for engine in Engine::BOTH {
-        let (server, _worker) = rig.start_with_worker_on(engine, "").await?;
+        let server = rig.start_agent(Contender::Taskhold(engine), Sdk::Python).await?;
         for how in ["start", "gather"] {
             let [few, many]: [Samples; 2] = in_turns(rig, &CHILDREN, async |&children| {
                 let (client, text) =
@@ -80,9 +81,7 @@ pub async fn children(rig: &Rig, report: &mut Report) -> Result<()> {
 }
 
 async fn expect(client: &mut Client, message: Message<'_>, wanted: usize) -> Result<f64> {
-    let started = Instant::now();
-    let task = client.send(message).await?;
-    let took = started.elapsed().as_secs_f64();
+    let (task, took) = timed(client.send(message)).await?;
     task.expect(State::Completed)?;
     let result = task.artifact("result")?;
     ensure!(result == wanted.to_string(), "the result was {result}, and not {wanted}");

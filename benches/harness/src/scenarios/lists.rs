@@ -15,8 +15,7 @@ const PAGE_SIZE: usize = 50;
 
 pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     for engine in Engine::BOTH {
-        let start =
-            async |contender| rig.start_on(contender, &rig.large_store(contender).await?).await;
+        let start = async |contender| rig.large_store(contender).await?.start(rig).await;
         let ours = start(Contender::Taskhold(engine)).await?;
         let peer = start(Contender::Peer(engine)).await?;
         first_pages(rig, report, engine, [&ours.endpoint, &peer.endpoint]).await?;
@@ -32,7 +31,7 @@ async fn first_pages(
     engine: Engine,
     servers: [&Endpoint; 2],
 ) -> Result<()> {
-    let stored = rig.plan.stored_tasks;
+    let stored = rig.plan.listed_tasks();
     let by_context = Filter { context_id: Some(SHARED_CONTEXT), ..Filter::default() };
     let by_state = Filter { status: Some(State::Completed), ..Filter::default() };
     // Every stored task is completed, so the timed pages cannot show that the filter is applied.
@@ -55,13 +54,13 @@ async fn first_pages(
         let what = format!("Speed of the first page {name}, to the peer's, {engine}");
         report.target(&what, Unit::Ratio, peer.median() / ours.median(), Bound::AtLeast(speedup));
     }
-    let title = format!("The first page of {} tasks, {engine}", count(stored));
+    let title = format!("The first page of one caller's {} tasks, {engine}", count(stored));
     report.table(&title, ["List", "taskhold", "The peer"], rows);
     Ok(())
 }
 
 async fn deep_page(rig: &Rig, report: &mut Report, engine: Engine, ours: &Endpoint) -> Result<()> {
-    let (stored, deep) = (rig.plan.stored_tasks, rig.plan.deep_page);
+    let (stored, deep) = (rig.plan.listed_tasks(), rig.plan.deep_page());
     let tokens = [token_of_page(2, ours, stored).await?, token_of_page(deep, ours, stored).await?];
     let [near, far]: [Samples; 2] = in_turns(rig, &tokens, async |token| {
         time(rig, ours, Filter { page_token: Some(token), ..Filter::default() }, stored).await

@@ -1,12 +1,14 @@
 //! What is measured, and the targets that it is held against. One file per family.
 
+mod aging;
 mod baseline;
 mod disk;
+mod engines;
 mod families;
 mod isolation;
 mod lists;
+mod operator;
 mod parked;
-mod python;
 mod restart;
 mod scale;
 mod sends;
@@ -14,31 +16,49 @@ mod soak;
 mod steps;
 mod stream;
 mod subscribers;
+mod tokens;
+mod transports;
 mod webhooks;
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
+use crate::client::Client;
+use crate::load::Load;
 use crate::report::Report;
-use crate::rig::Rig;
+use crate::rig::{Rig, Sdk, Server};
 
 /// In running order. `Lists` counts the large stores, so it comes before those that add to them.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Scenario {
-    /// Blocking sends on 64 connections, against the SQLite and memory stores
+    /// Blocking sends on 64 connections, against a2a-server-lf and a2a-protocol-server
     Sends,
     /// The same on Postgres
     SendsPostgres,
     /// Blocking sends on one connection
     SendsSingle,
+    /// Sends over each transport, with a JWT and over TLS, against plain JSON-RPC
+    Transports,
     /// One long stream
     Stream,
     /// Durable steps per second
     Steps,
-    /// A Python agent with three saved steps, against the official Python SDK
-    PythonSteps,
+    /// A Python agent of steps, against Restate
+    Restate,
+    /// The same on Postgres, against DBOS
+    Dbos,
+    /// A TypeScript agent of steps, against Restate
+    Typescript,
+    /// Tokens from 64 streaming Python agents, against the official Python SDK in memory
+    Tokens,
+    /// A late turn of a loop of questions, against an early one
+    Questions,
+    /// A wake after a restart with 10,000 saved steps, against one with 1,000
+    ColdWake,
+    /// A get of a task of 100,000 chunks, and a late subscriber, against the same text in one
+    LongStream,
     /// A late message of a conversation, against an early one
     Conversation,
     /// A parent with 1,000 children, against one with 100
@@ -47,7 +67,7 @@ pub enum Scenario {
     Webhooks,
     /// Disk per task
     Disk,
-    /// Memory of tasks that wait on a question or a timer
+    /// Memory of a million tasks that wait on a question or a timer
     Parked,
     /// Memory and processor time of idle subscribers
     Subscribers,
@@ -61,6 +81,8 @@ pub enum Scenario {
     Scale,
     /// A restart after kill -9, with and without a million finished tasks
     Restart,
+    /// Search, the admin list and the overview, over a million tasks of 10,000 tenants
+    Operator,
     /// Ten minutes of mixed load
     Soak,
     /// This build beside the one in the checkout that TASKHOLD_BASELINE names
@@ -80,9 +102,16 @@ impl Scenario {
             Self::Sends => sends::on_sqlite(rig, report).await,
             Self::SendsPostgres => sends::on_postgres(rig, report).await,
             Self::SendsSingle => sends::on_one_connection(rig, report).await,
+            Self::Transports => transports::run(rig, report).await,
             Self::Stream => stream::run(rig, report).await,
             Self::Steps => steps::run(rig, report).await,
-            Self::PythonSteps => python::run(rig, report).await,
+            Self::Restate => engines::restate(rig, report, Sdk::Python).await,
+            Self::Dbos => engines::dbos(rig, report).await,
+            Self::Typescript => engines::restate(rig, report, Sdk::TypeScript).await,
+            Self::Tokens => tokens::run(rig, report).await,
+            Self::Questions => aging::questions(rig, report).await,
+            Self::ColdWake => aging::cold_wake(rig, report).await,
+            Self::LongStream => aging::long_stream(rig, report).await,
             Self::Conversation => families::conversation(rig, report).await,
             Self::Children => families::children(rig, report).await,
             Self::Webhooks => webhooks::run(rig, report).await,
@@ -94,6 +123,7 @@ impl Scenario {
             Self::Lists => lists::run(rig, report).await,
             Self::Scale => scale::run(rig, report).await,
             Self::Restart => restart::run(rig, report).await,
+            Self::Operator => operator::run(rig, report).await,
             Self::Baseline => baseline::run(rig, report).await,
             Self::Soak => soak::run(rig, report).await,
         }
@@ -120,4 +150,18 @@ async fn in_turns<E, T, C: FromIterator<T>, const N: usize>(
         }
     }
     Ok(results.map(C::from_iter))
+}
+
+/// Jobs per second in one turn of a server that keeps running between its turns.
+async fn rate_in_turn(
+    server: &Server,
+    load: Load,
+    job: impl AsyncFn(&mut Client) -> Result<()>,
+) -> Result<f64> {
+    let outcome = load.run(&server.endpoint, job).await.context(server.contender)?;
+    // Indexing gives way to sends, and what is left of it must not slow the next contender.
+    if server.contender.is_taskhold() {
+        server.endpoint.connect().await?.wait_for_index().await?;
+    }
+    Ok(outcome.rate())
 }

@@ -30,7 +30,7 @@ pub struct Recovery {
 pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     let stores = [None, Some(rig.large_store(Contender::TASKHOLD).await?)];
     let recoveries: [Vec<Recovery>; 2] = in_turns(rig, &stores, async |store| match store {
-        Some(store) => crash_and_recover(rig, store).await,
+        Some(store) => crash_and_recover(rig, &store.database).await,
         None => crash_and_recover(rig, &rig.database(Contender::TASKHOLD).await?).await,
     })
     .await?;
@@ -54,7 +54,8 @@ pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
 }
 
 pub async fn crash_and_recover(rig: &Rig, database: &Rc<Database>) -> Result<Recovery> {
-    let config = TENANTS.map(|name| format!("[tenants.{name}]\nagent = \"demo\"\n")).concat();
+    let config =
+        TENANTS.map(|name| format!("[tenants.{name}]\nagent = \"demo\"\nopen = true\n")).concat();
     let step = rig.plan.interrupted_step;
     let server = rig.start_with(&config, database).await?;
     let started = Instant::now();

@@ -1,6 +1,7 @@
 //! Whether taskhold slows down as its store grows: sends into a large store and an empty one.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use anyhow::Result;
 
@@ -15,17 +16,18 @@ pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     let mut rows = Vec::new();
     for engine in Engine::BOTH {
         let taskhold = Contender::Taskhold(engine);
-        let stores = [None, Some(rig.large_store(taskhold).await?)];
+        let large = rig.large_store(taskhold).await?;
+        let (config, stores) = (large.config(), [None, Some(&large.database)]);
         // Dropping a Postgres database forces a checkpoint, after which the large store would log
         // every page that it touches in full. So the empty ones are kept until the last turn.
         let used = RefCell::new(Vec::new());
         let [empty, large]: [Samples; 2] = in_turns(rig, &stores, async |store| {
             let store = match store {
-                Some(large) => large.clone(),
+                Some(large) => Rc::clone(large),
                 None => rig.database(taskhold).await?,
             };
             used.borrow_mut().push(store.clone());
-            let server = rig.start_on(taskhold, &store).await?;
+            let server = rig.start_with(&config, &store).await?;
             let sends = load::warmed_up(&server.endpoint, BUSY, rig.plan.turn, work::echo).await?;
             server.stop().await?;
             Ok(sends.rate())

@@ -7,31 +7,28 @@ use crate::load::{self, Outcome};
 use crate::plan::BUSY;
 use crate::report::Bound::AtLeast;
 use crate::report::{Bar, Panel, Report, Samples, Unit};
-use crate::rig::Contender::{
-    self, OfficialPython, OfficialRust, Peer, PeerInMemory, PeerSynced, Taskhold,
-};
+use crate::rig::Contender::{self, OfficialRust, Peer, PeerSynced, Taskhold};
 use crate::rig::Engine::{Postgres, Sqlite};
 use crate::rig::Rig;
 use crate::work;
 
 pub async fn on_sqlite(rig: &Rig, report: &mut Report) -> Result<()> {
-    let field =
-        [Taskhold(Sqlite), Peer(Sqlite), PeerInMemory, PeerSynced, OfficialRust, OfficialPython];
-    let [ours, sqlite, memory, ..] = race(rig, report, "64 connections", BUSY, field).await?;
-    report.target("Sends, to the peer's on SQLite", Unit::Ratio, ours / sqlite, AtLeast(10.0));
-    report.target("Sends, to the peer's in memory", Unit::Ratio, ours / memory, AtLeast(0.7));
+    let field = [Taskhold(Sqlite), OfficialRust, Peer(Sqlite)];
+    let [ours, memory, sqlite] = race(rig, report, "64 connections", BUSY, field).await?;
+    report.aim("Sends, to `a2a-server-lf`'s in memory", ours / memory, [0.8, 1.0].map(AtLeast));
+    report.aim("Sends, to the peer's on SQLite", ours / sqlite, [30.0, 40.0].map(AtLeast));
     Ok(())
 }
 
 pub async fn on_postgres(rig: &Rig, report: &mut Report) -> Result<()> {
     let field = [Taskhold(Postgres), Peer(Postgres)];
     let [ours, peer] = race(rig, report, "64 connections, Postgres", BUSY, field).await?;
-    report.target("Sends on Postgres, to the peer's", Unit::Ratio, ours / peer, AtLeast(10.0));
+    report.aim("Sends on Postgres, to the peer's", ours / peer, [20.0, 30.0].map(AtLeast));
     Ok(())
 }
 
 pub async fn on_one_connection(rig: &Rig, report: &mut Report) -> Result<()> {
-    let field = [Taskhold(Sqlite), PeerSynced, Peer(Sqlite), PeerInMemory, OfficialPython];
+    let field = [Taskhold(Sqlite), PeerSynced, OfficialRust];
     let [ours, synced, ..] = race(rig, report, "1 connection", 1, field).await?;
     let what = "Sends on 1 connection, to the peer's on SQLite with `synchronous=FULL`";
     report.target(what, Unit::Ratio, ours / synced, AtLeast(4.0));

@@ -6,14 +6,13 @@ use anyhow::{Context, Result};
 
 use super::in_turns;
 use crate::report::{Bound, Report, Samples, Unit, count};
-use crate::rig::Contender::{OfficialPython, Peer, PeerInMemory, Taskhold};
+use crate::rig::Contender::{Peer, PeerInMemory, Taskhold};
 use crate::rig::Engine::{Postgres, Sqlite};
 use crate::rig::Rig;
 use crate::work;
 
 pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     let chunks = rig.plan.chunks;
-    // The Python server saves the whole task for each chunk, so it gets a shorter stream.
     // a2a-server-lf sits out: it drops a reader that falls 32 events behind, a fixed limit.
     let entries = [
         (Taskhold(Sqlite), chunks * 10),
@@ -21,8 +20,6 @@ pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
         (Peer(Sqlite), chunks),
         (PeerInMemory, chunks),
         (Taskhold(Postgres), chunks),
-        (Taskhold(Sqlite), chunks / 50),
-        (OfficialPython, chunks / 50),
     ];
     let times: [Samples; _] = in_turns(rig, &entries, async |&(contender, chunks)| {
         let server = rig.start_for_stream(contender, chunks).await?;
