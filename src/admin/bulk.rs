@@ -5,17 +5,18 @@
 //! watched and stopped.
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, State},
 };
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use taskhold_core::{service::PageToken, store::TaskRow};
 use taskhold_protocol::model::{Error, TaskId, TaskState, Timestamp};
 
 use super::{
     Admin, Shared,
+    audit::Detail,
     list::MOST_FOUND,
     selection::{Selection, Written},
     wire::{Body, Result},
@@ -48,14 +49,15 @@ pub(super) async fn act(
     State(admin): Shared,
     Path(action): Path<Action>,
     Body(Request { filter, as_of, page_token, keep }): Body<Request>,
-) -> Result {
+) -> Result<(Extension<Detail>, Json<Value>)> {
     let groups = action.narrow(admin.select(filter).await?);
     let Some(as_of) = as_of else {
         let (now, mut tasks) = (Timestamp::now(), 0);
         for group in &groups {
             tasks += admin.count_selected(group).await?;
         }
-        return Ok(Json(json!({ "tasks": tasks, "asOf": now })));
+        let detail = Detail::new(format!("preview={tasks}"));
+        return Ok((Extension(detail), Json(json!({ "tasks": tasks, "asOf": now }))));
     };
 
     // The cursor starts just above every task whose status was set by the time of the preview.
@@ -82,7 +84,10 @@ pub(super) async fn act(
             Err(error) => refused.push(json!({ "id": row.id, "message": error.to_string() })),
         }
     }
-    Ok(Json(json!({ "done": done, "refused": refused, "nextPageToken": next.unwrap_or_default() })))
+    let detail = Detail::new(format!("done={done} refused={}", refused.len()));
+    let next = next.unwrap_or_default();
+    let reply = json!({ "done": done, "refused": refused, "nextPageToken": next });
+    Ok((Extension(detail), Json(reply)))
 }
 
 impl Action {
@@ -150,7 +155,7 @@ impl Admin {
     ) -> std::result::Result<(), Error> {
         match action {
             Action::Cancel => self.supervisor.cancel(&row.id).await.map(drop),
-            Action::Retry => self.service.retry(row, None).await.map(drop),
+            Action::Retry => self.service.retry(row, None, None).await.map(drop),
             Action::Resume => self.supervisor.resume(&row.id, keep).await,
         }
     }

@@ -103,7 +103,16 @@ pub(super) async fn send(
 ) -> Result<(Extension<Detail>, Json<Value>)> {
     caller.iter().try_for_each(|caller| limits::check_id("caller", caller))?;
     let message = Message { context_id, ..typed_message(text, message_id)? };
-    let reply = admin.deliver(tenant, caller, message).await?;
+    let served = admin.node().tenants.get(&tenant).await?;
+    let has_key = |name: &str| served.iter().flat_map(|it| &it.keys).any(|(of, _)| of == name);
+    let caller = match caller {
+        Some(name) if has_key(&name) => {
+            Some(admin.caller_meant_by(name, &Some(tenant.clone())).await?)
+        }
+        other => other,
+    };
+    let reply = admin.deliver(tenant.clone(), caller, message).await?;
+    tracing::info!(tenant = &*tenant, command = "send", "an operator's command");
     Ok((Extension(Detail::task(reply["task"]["id"].as_str().map(TaskId::from))), reply))
 }
 

@@ -71,7 +71,7 @@ impl Admin {
 
     /// The config calls a key's caller `web`, and its tasks call it `key:web`. So a name that has no
     /// tasks of its own stands for that of a key.
-    async fn caller_meant_by(
+    pub(super) async fn caller_meant_by(
         &self,
         name: CallerId,
         tenant: &Option<TenantId>,
