@@ -59,9 +59,11 @@ const LOOPS: Dimension = (
         "notifier",
         "rescan",
         "retention",
+        "revocations",
         "router",
         "schedules",
         "stats",
+        "tenants",
         "webhooks",
     ],
 );
