@@ -60,9 +60,11 @@ const LOOPS: Dimension = (
         "rescan",
         "search",
         "retention",
+        "revocations",
         "router",
         "schedules",
         "stats",
+        "tenants",
         "webhooks",
     ],
 );
