@@ -18,6 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// The longest that a client may fall silent in the middle of a body.
 const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a refused body is still read. This holds no budget, and its connection can be evicted.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(120);
 /// A reply is written in pieces of this size, and the client has `PIECE_TIMEOUT` to take each.
 const PIECE_BYTES: usize = 1 << 20;
 const PIECE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -63,9 +65,9 @@ pub(super) async fn collect_for(
 /// bytes resets it, and a client that is still sending would never see the refusal.
 pub(super) fn discard(mut body: Body) {
     let rest = async move {
-        while let Ok(Some(Ok(_))) = timeout(Duration::from_secs(5), body.frame()).await {}
+        while let Ok(Some(Ok(_))) = timeout(BODY_IDLE_TIMEOUT, body.frame()).await {}
     };
-    tokio::spawn(timeout(Duration::from_secs(30), rest));
+    tokio::spawn(timeout(DISCARD_TIMEOUT, rest));
 }
 
 /// A reply's body. Its bytes count against the budgets until the last of them has been written.
