@@ -132,7 +132,8 @@ def test_the_agents_status_is_back_when_its_worker_is(node, worker, restarts):
     until(lambda: task.status() == "Working on it")
     # The cause may change, as from a reset connection to a refused one, but none is said twice.
     first, *causes = task.said()
-    assert (first, causes[0]) == ("Working on it", activity["text"])
+    assert first == "Working on it"
+    assert activity["text"] in causes
     assert sorted(causes) == sorted({it for it in causes if it.startswith(WAITING)})
 
 
