@@ -55,7 +55,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Writes a first taskhold.toml, or a Python project
+    /// Writes a first taskhold.toml, or a project in Python or TypeScript
     Init(init::Init),
     /// Runs a server and your Python agent, and reloads the agent when its code changes
     #[cfg(unix)]

@@ -1,7 +1,9 @@
 //! `taskhold dev`: a server, and a worker that is replaced whenever its code changes.
 //!
-//! Only [`python`] knows the agent's language. It gives the two commands that [`reloader`] runs.
+//! The agent's [`language`] gives the two commands that [`reloader`] runs.
 
+mod language;
+mod node;
 mod process;
 mod python;
 mod reloader;
@@ -16,7 +18,7 @@ use std::{
 use taskhold_core::{Tenant, push::SecretKey};
 
 use self::{
-    python::{App, Python},
+    language::Source,
     reloader::{Reloader, Watcher},
 };
 use super::{
@@ -40,9 +42,9 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 #[command(after_help = "\
 Tasks are kept in the folder .taskhold. If there is a taskhold.toml, only its agents are used.")]
 pub(super) struct Dev {
-    /// The agent, such as agent:app for the object `app` in agent.py
-    #[arg(value_name = "MODULE:APP")]
-    app: App,
+    /// The agent, such as agent:app for the object `app` in agent.py, or agent.ts
+    #[arg(value_name = "MODULE:APP|FILE")]
+    agent: Source,
 
     /// The loopback address to listen on
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080", value_parser = loopback)]
@@ -55,21 +57,21 @@ pub(super) struct Dev {
 impl Dev {
     pub(super) async fn run(self, screen: &mut Screen) -> Result {
         let stop = stop_signal().map_err(StartError::Signals)?;
-        let python = Python::find(self.app.clone())?;
-        let watcher = Watcher::start(python.watcher(), python.advice_on_installing()).await?;
+        let language = self.agent.clone().language()?;
+        let watcher = Watcher::start(language.watcher(), language.advice_on_installing()).await?;
 
         let secret = env::var(SECRET).ok().filter(|secret| !secret.is_empty());
         let secret = secret.unwrap_or_else(|| SecretKey::generate().to_hex());
         let address = free_address().map_err(|error| {
             Failure::input(format!("Cannot find a port for the worker: {error}"))
         })?;
-        let mut command = python.worker(address);
+        let mut command = language.worker(address);
         command.env(SECRET, &secret);
 
         let builder = config::load(&Overrides {
             listen: Some(self.listen),
             database: Some(format!("sqlite://{FOLDER}/tasks.db")),
-            dev_worker: Some(DevWorker { name: self.app.module.clone(), address, secret }),
+            dev_worker: Some(DevWorker { name: language.name(), address, secret }),
             ..Overrides::default()
         })?;
         let worker = builder.tenants[Tenant::DEFAULT].agent.worker().cloned();
@@ -80,7 +82,7 @@ impl Dev {
         screen.lines(&format!(
             "taskhold is listening on {url}\nChat with your agent in the console: {url}/console"
         ))?;
-        screen.note(&format!("Running {python}. Tasks are kept in {FOLDER}."));
+        screen.note(&format!("Running {language}. Tasks are kept in {FOLDER}."));
 
         let mut reloader = Reloader::new(watcher, command, address, worker);
         let result = tokio::select! {

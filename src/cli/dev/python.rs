@@ -9,6 +9,7 @@ use std::{
 
 use tokio::process::Command;
 
+use super::language::Language;
 use crate::cli::{
     failure::{Failure, Result},
     text::quoted,
@@ -17,7 +18,7 @@ use crate::cli::{
 /// Where an agent is: a module, and the name of an object in it. Both may have dots.
 #[derive(Clone)]
 pub(super) struct App {
-    pub module: String,
+    module: String,
     object: String,
 }
 
@@ -32,7 +33,9 @@ impl FromStr for App {
         let (written, object) = text.split_once(':').unwrap_or((text, "app"));
         let module = written.trim_start_matches("./").trim_end_matches(".py").replace('/', ".");
         if !is_name(&module) || !is_name(object) {
-            Err("expected MODULE:APP, such as agent:app for the object `app` in agent.py".into())
+            Err("expected MODULE:APP, such as agent:app for the object `app` in agent.py, \
+                 or a file such as agent.ts"
+                .into())
         } else if text != format!("{module}:{object}") {
             Err(format!("expected MODULE:APP; did you mean {module}:{object}?"))
         } else {
@@ -67,32 +70,37 @@ impl Python {
         Ok(Self { interpreter, app })
     }
 
-    pub(super) fn watcher(&self) -> Command {
-        self.command("taskhold._dev.watcher")
-    }
-
-    pub(super) fn worker(&self, address: SocketAddr) -> Command {
-        let mut command = self.command("taskhold._dev.worker");
-        command.args([&self.app.object, &address.ip().to_string(), &address.port().to_string()]);
-        command
-    }
-
-    /// The error for an interpreter that cannot run these commands.
-    pub(super) fn advice_on_installing(&self) -> Failure {
-        let python = self.interpreter.to_string_lossy();
-        Failure::input(format!("{python} cannot import the package taskhold")).hint(format!(
-            "Activate your virtual environment, or install the package on Python 3.11 or later:\n  \
-             {} -m pip install --upgrade taskhold",
-            quoted(&python)
-        ))
-    }
-
     fn command(&self, module: &str) -> Command {
         let mut command = Command::new(&self.interpreter);
         // Output is not buffered, since a reload kills the worker and would lose it. The project's
         // folder is not yet searched, so that a file such as queue.py cannot break these modules.
         command.args(["-u", "-P", "-m", module, &self.app.module]);
         command
+    }
+}
+
+impl Language for Python {
+    fn name(&self) -> String {
+        self.app.module.clone()
+    }
+
+    fn watcher(&self) -> Command {
+        self.command("taskhold._dev.watcher")
+    }
+
+    fn worker(&self, address: SocketAddr) -> Command {
+        let mut command = self.command("taskhold._dev.worker");
+        command.args([&self.app.object, &address.ip().to_string(), &address.port().to_string()]);
+        command
+    }
+
+    fn advice_on_installing(&self) -> Failure {
+        let python = self.interpreter.to_string_lossy();
+        Failure::input(format!("{python} cannot import the package taskhold")).hint(format!(
+            "Activate your virtual environment, or install the package on Python 3.11 or later:\n  \
+             {} -m pip install --upgrade taskhold",
+            quoted(&python)
+        ))
     }
 }
 
