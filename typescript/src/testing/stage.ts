@@ -59,7 +59,7 @@ export class Stage {
   }
 
   async refresh(id: string): Promise<Detail> {
-    const detail = await this.server.request<Detail>(`/admin/tasks/${id}`);
+    const detail = await this.server.request<Detail>(`/admin/tasks/${id}/full`);
     this.details.set(id, detail);
     return detail;
   }
