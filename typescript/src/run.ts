@@ -22,6 +22,8 @@ export class Run {
   readonly outside = new OutsideEvents();
   /** The steps that were given saved results although their bodies have changed. */
   readonly changedSteps: Key[] = [];
+  /** These are called when the agent is stopped. */
+  readonly stopListeners = new Set<() => void>();
   /** What the last failed call threw. Unlike a new error, it says nothing about changed code. */
   lastSavedError: unknown;
   /** Whether the agent has been stopped. The reply may stay open for late results. */
@@ -252,6 +254,7 @@ export class Run {
     this.isOver = true;
     clearTimeout(this.#branchTimer);
     for (const attempt of this.replay.stepAttempts) attempt.stop();
+    for (const listener of this.stopListeners) listener();
   }
 
   /** The bodies that return after a stop still report, so that the cancel hook can undo them. */

@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Misuse } from "./errors.js";
+import type { Execution } from "./execution.js";
 import type { Run } from "./run.js";
 import type { StepAttempt } from "./step-attempt.js";
 import type { Task } from "./task.js";
@@ -12,6 +13,8 @@ export interface Scope {
   readonly run: Run;
   /** The attempt whose body this code is part of, if any. */
   readonly step: StepAttempt | undefined;
+  /** This is set if that body may make calls of its own, as a framework's tool may. */
+  readonly execution?: Execution;
   /** Whether this code is replayed, and so must not use the network or race a timer. */
   readonly isGuarded: boolean;
 }

@@ -56,7 +56,7 @@ export class TaskBase extends TaskInfo {
     const { retries = 0, backoff = DEFAULT_BACKOFF_MS, timeout, atMostOnce = false } = options;
     const timeoutMs = timeout === undefined ? undefined : toMilliseconds("`timeout`", timeout);
     const hash = bodyHash(body);
-    const ended = await run.call({
+    const ended = await (scope.execution ?? run).call({
       name,
       method: "step",
       details: { retries, backoff: toSeconds("`backoff`", backoff), at_most_once: atMostOnce },
@@ -106,10 +106,10 @@ export class TaskBase extends TaskInfo {
    * @internal
    */
   protected async wait<T>(spec: CallSpec, expected: Expected): Promise<T> {
-    this.#scopeOutsideSteps(spec.name, spec.options.signal);
+    const { execution } = this.#scopeOutsideSteps(spec.name, spec.options.signal);
     // The call begins later, and the agent may have changed the objects that it gave by then.
     const details = JSON.parse(encode(spec.details, `What was given for ${quote(spec.name)}`));
-    const ended = await this.#run.call({ ...spec, details });
+    const ended = await (execution ?? this.#run).call({ ...spec, details });
     const { outcome } = ended;
     const canElapse = expected === "elapsed" || spec.details.timeout !== undefined;
     if (outcome === "elapsed" && canElapse) return undefined as T;
@@ -118,7 +118,12 @@ export class TaskBase extends TaskInfo {
 
   /** @internal */
   protected output(kind: string, fields: JsonObject): Promise<void> | undefined {
-    const { step } = this.#scope("Output");
+    const scope = this.#scope("Output");
+    const write = () => this.#write(scope, kind, fields);
+    return scope.execution ? scope.execution.write(write) : write();
+  }
+
+  #write({ step }: Scope, kind: string, fields: JsonObject): Promise<void> | undefined {
     if (step?.state === "stopped") throw step.signal.reason;
     if (step?.state === "ended") {
       throw new Misuse(`The step ${quote(step.call.key[0])} wrote output after it had ended.`);
@@ -161,13 +166,13 @@ export class TaskBase extends TaskInfo {
 
   #stepContext(wanted: string): StepContext {
     const scope = scopes.getStore();
-    if (scope?.run === this.#run && scope.step) return scope.step.context;
+    if (scope?.run === this.#run && scope.step) return (scope.execution ?? scope.step).context;
     throw new Misuse(`\`task.${wanted}\` belongs to a step, so read it inside the step's body.`);
   }
 
   #scopeOutsideSteps(name: string, signal?: AbortSignal): Scope {
     const scope = this.#scope("A call");
-    if (scope.step) {
+    if (scope.step && !scope.execution) {
       throw new Misuse(
         `${quote(name)} was called inside the step ${quote(scope.step.call.key[0])}. Steps, ` +
           "questions and waits do not nest, so call it before or after that step.",
