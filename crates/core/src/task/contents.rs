@@ -97,11 +97,15 @@ impl<'a> Stubbed<'a> {
     }
 }
 
-/// Those of `digests` whose stubs are in `value`.
+/// Those of `digests` whose stubs are in `value`. A stub may be in the middle of a string, because
+/// the chunks of a long stream are joined.
 pub fn stubs_in(value: &impl Serialize, digests: &HashSet<&str>) -> HashSet<String> {
     let json = serde_json::to_string(value).expect("what is shown is plain data");
-    let endings = json.split_inclusive('"').filter_map(digest_in);
-    endings.filter(|it| digests.contains(it)).map(String::from).collect()
+    json.split(|it: char| !it.is_ascii_hexdigit())
+        .flat_map(|hex| (DIGEST_LENGTH..=hex.len()).map(|end| &hex[end - DIGEST_LENGTH..end]))
+        .filter(|it| digests.contains(it))
+        .map(String::from)
+        .collect()
 }
 
 fn digest_in(stub: &str) -> Option<&str> {
@@ -173,6 +177,8 @@ mod tests {
             let stubbed = Stubbed::of(&small).unwrap();
             let shown = stubs_in(&decoded["entries"][1], &stubbed.digests().collect());
             assert_eq!(shown, [contents[0].digest.clone()].into());
+            let joined = stubs_in(&format!("ab{stub}cd"), &stubbed.digests().collect());
+            assert_eq!(joined, [contents[1].digest.clone()].into());
             let content =
                 |digest: &str| contents.iter().find(|it| it.digest == digest).map(|it| &*it.text);
             assert!(stubbed.restore(content).unwrap() == record);
