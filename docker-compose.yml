@@ -1,20 +1,26 @@
-# Two nodes on one Postgres. Set the three variables below, then run `docker compose up --build`.
-# The nodes answer at 127.0.0.1:8081 and 127.0.0.1:8082; either serves any call for any task.
+# Two nodes on one Postgres, with a Python worker. docs/deploying.md shows how to set the five secrets
+# and start it. The nodes answer at 127.0.0.1:8081 and 127.0.0.1:8082, and either serves any call for
+# any task. The console is at http://127.0.0.1:8081/console, and asks for ADMIN_KEY.
 
 x-node: &node
   build: .
   restart: unless-stopped
   stop_grace_period: 15s
   read_only: true
+  # The whole folder is mounted, because a mounted file would not follow an editor that replaces it.
+  volumes: ["./deploy:/etc/taskhold:ro"]
   depends_on:
     postgres:
       condition: service_healthy
 
 x-environment: &environment
+  TASKHOLD_CONFIG: /etc/taskhold/taskhold.toml
   TASKHOLD_DATABASE: postgres://taskhold@postgres/taskhold
-  PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
+  PGPASSWORD: &password ${POSTGRES_PASSWORD:?choose a password for the database}
   TASKHOLD_API_KEY: ${TASKHOLD_API_KEY:?choose the key that clients will send}
-  TASKHOLD_SECRET_KEY: ${TASKHOLD_SECRET_KEY:?make one with taskhold keygen}
+  TASKHOLD_SECRET_KEY: ${TASKHOLD_SECRET_KEY:?set it to 64 random hex digits}
+  ADMIN_KEY: ${ADMIN_KEY:?choose the key for the console and the admin API}
+  WORKER_SECRET: &worker-secret ${WORKER_SECRET:?choose the secret that the nodes share with the worker}
 
 services:
   postgres:
@@ -22,13 +28,23 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: taskhold
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
+      POSTGRES_PASSWORD: *password
     volumes:
       - postgres:/var/lib/postgresql/data
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, taskhold]
       interval: 2s
       retries: 30
+
+  worker:
+    build:
+      context: .
+      dockerfile: deploy/worker.Dockerfile
+    restart: unless-stopped
+    stop_grace_period: 35s
+    read_only: true
+    environment:
+      WORKER_SECRET: *worker-secret
 
   node-1:
     <<: *node
