@@ -173,6 +173,8 @@ CREATE TABLE snapshots (
 CREATE FUNCTION keep_large(
     task text, at_seq bigint, at_position bigint, snapshot text, ids text[], digests text[], bodies text[]
 ) RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+    -- All of the batch's contents are locked in one order, so that two batches cannot deadlock.
+    PERFORM FROM contents WHERE digest = ANY(digests) ORDER BY digest FOR UPDATE;
     WITH given AS (
         SELECT DISTINCT ON (digest) digest, nth
         FROM unnest(ids, digests) WITH ORDINALITY AS listed (id, digest, nth) WHERE id = task

@@ -32,16 +32,22 @@ const UNRECORDED: &str = "/admin/check";
 pub(super) struct Detail {
     text: Option<String>,
     task: Option<TaskId>,
+    tenant: Option<TenantId>,
 }
 
 impl Detail {
     pub(super) fn new(text: impl Into<String>) -> Self {
-        Self { text: Some(text.into()), task: None }
+        Self { text: Some(text.into()), ..Self::default() }
     }
 
     /// Names the task that the action started.
     pub(super) fn task(id: Option<TaskId>) -> Self {
-        Self { text: None, task: id }
+        Self { task: id, ..Self::default() }
+    }
+
+    /// Names the tenant of an action whose path does not.
+    pub(super) fn of(self, tenant: Option<TenantId>) -> Self {
+        Self { tenant, ..self }
     }
 }
 
@@ -85,8 +91,8 @@ impl Admin {
         self.save_entry(&entry).await?;
 
         let mut response = next.run(Request::from_parts(head, body)).await;
-        let Detail { text, task } = response.extensions_mut().remove().unwrap_or_default();
-        entry.task = entry.task.or(task);
+        let Detail { text, task, tenant } = response.extensions_mut().remove().unwrap_or_default();
+        (entry.task, entry.tenant) = (entry.task.or(task), entry.tenant.or(tenant));
         // A parameter that was refused may be anything, such as a key given in place of its id.
         if response.status().is_success() {
             details.extend(text);

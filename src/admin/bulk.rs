@@ -21,6 +21,7 @@ use super::{
     selection::{Selection, Written},
     wire::{Body, Result},
 };
+use crate::transport::json::convert;
 
 const BATCH: usize = 200;
 const AT_ONCE: usize = 32;
@@ -47,21 +48,28 @@ pub(super) struct Request {
 
 pub(super) async fn act(
     State(admin): Shared,
-    Path(action): Path<Action>,
+    Path(action): Path<String>,
     Body(Request { filter, as_of, page_token, keep }): Body<Request>,
 ) -> Result<(Extension<Detail>, Json<Value>)> {
-    let groups = action.narrow(admin.select(filter).await?);
+    let action: Action = convert(Value::from(action))?;
+    // A script's unset variable must not select every task.
+    if filter.q.as_ref().is_some_and(|q| q.trim().is_empty()) {
+        return Err(Error::invalid("filter.q", "is blank; give words, or leave it out").into());
+    }
+    let selection = admin.select(filter).await?;
+    let (tenant, groups) = (selection.scope.tenant.clone(), action.narrow(selection));
     let Some(as_of) = as_of else {
         let (now, mut tasks) = (Timestamp::now(), 0);
         for group in &groups {
             tasks += admin.count_selected(group).await?;
         }
-        let detail = Detail::new(format!("preview={tasks}"));
+        let detail = Detail::new(format!("preview={tasks}")).of(tenant);
         return Ok((Extension(detail), Json(json!({ "tasks": tasks, "asOf": now }))));
     };
 
     // The cursor starts just above every task whose status was set by the time of the preview.
     let listing = PageToken::listing((action as u8, as_of), &Default::default());
+    let page_token = page_token.filter(|text| !text.is_empty());
     let token = page_token.map(|text| PageToken::read(&text, listing)).transpose()?;
     let (at, id) = token.map_or((as_of, char::MAX.to_string().into()), |it| (it.at, it.id));
     let mut rows = Vec::new();
@@ -84,7 +92,7 @@ pub(super) async fn act(
             Err(error) => refused.push(json!({ "id": row.id, "message": error.to_string() })),
         }
     }
-    let detail = Detail::new(format!("done={done} refused={}", refused.len()));
+    let detail = Detail::new(format!("done={done} refused={}", refused.len())).of(tenant);
     let next = next.unwrap_or_default();
     let reply = json!({ "done": done, "refused": refused, "nextPageToken": next });
     Ok((Extension(detail), Json(reply)))

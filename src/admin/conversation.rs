@@ -17,8 +17,8 @@ use super::{
     Admin, Shared,
     abridge::{Abridger, Extent},
     commands::log,
-    summary::Summary,
     reading::Reading,
+    summary::Summary,
     wire::{Parameters, Result},
 };
 

@@ -29,8 +29,8 @@ use super::{
     Admin, Shared,
     abridge::{Abridger, Extent, TIMELINE_ITEMS},
     activity::Activity,
-    summary::Summary,
     reading::Reading,
+    summary::Summary,
     wire::Result,
 };
 

@@ -4,8 +4,8 @@
 
 mod abridge;
 mod activity;
-mod bulk;
 mod audit;
+mod bulk;
 mod changes;
 mod commands;
 mod console;
@@ -77,8 +77,15 @@ impl Admin {
         let (supervisor, push) = (service.supervisor.clone(), service.push.clone());
         let stats = StatsHistory::default();
         let search = Search::start(supervisor.node().clone(), loops);
-        let admin =
-            Arc::new(Self { service, supervisor, push, scheduler, max_request_bytes, stats, search });
+        let admin = Arc::new(Self {
+            service,
+            supervisor,
+            push,
+            scheduler,
+            max_request_bytes,
+            stats,
+            search,
+        });
         loops.spawn("stats", &admin, Self::keep_sampling);
         loops.spawn("retention", &admin, Self::keep_applying_retention);
         admin

@@ -47,7 +47,8 @@ pub(super) async fn show(State(admin): Shared) -> Result {
 /// The first tenants by id, among those that are served or have tasks, and whether there are more.
 async fn first_tenants(admin: &Admin) -> Result<(Vec<Value>, bool)> {
     let served = admin.node().tenants.page("", None, TENANTS + 1);
-    let mut by_tenant: BTreeMap<_, _> = served.iter().map(|it| (it.id.clone(), Vec::new())).collect();
+    let mut by_tenant: BTreeMap<_, _> =
+        served.iter().map(|it| (it.id.clone(), Vec::new())).collect();
     for count in admin.node().store.first_state_counts(TENANTS + 1).await? {
         by_tenant.entry(count.tenant).or_default().push((count.state, count.tasks));
     }

@@ -21,7 +21,7 @@ pub(super) struct Written {
     since: Option<Timestamp>,
     webhooks: Option<Webhooks>,
     held: Option<Held>,
-    q: Option<String>,
+    pub q: Option<String>,
 }
 
 #[derive(Deserialize)]

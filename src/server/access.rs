@@ -129,7 +129,8 @@ impl Builder {
     pub(super) fn guard(&self, public_url: &Url, tenants: &Arc<Directory>, keys: KeyUse) -> Guard {
         let Access { authenticators, hosts, origins, .. } = &self.access;
         let mut authenticators = authenticators.clone();
-        if keys != KeyUse::None {
+        // Mounted routes keep this guard, so it must be ready for a key that is created later.
+        if keys != KeyUse::None || !authenticators.is_empty() {
             authenticators.insert(0, Arc::new(ApiKeys(tenants.clone())));
         }
         let site = OriginPolicy::new(public_url, hosts, origins, self.exposure().is_some());

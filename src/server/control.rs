@@ -4,7 +4,11 @@ use std::collections::HashSet;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value};
-use taskhold_core::{ApiKey, Tenant, push::SecretKey};
+use taskhold_core::{
+    ApiKey, Tenant,
+    push::SecretKey,
+    store::{Filter, Scope},
+};
 use taskhold_protocol::model::{Error, TenantId, limits};
 
 use super::{
@@ -55,8 +59,14 @@ impl Control for Live {
     }
 
     async fn put_tenant(&self, id: &TenantId, settings: Map<String, Value>) -> Result<(), Error> {
+        let tasks = self.store().count_all(&Scope::of_tenant(id), &Filter::default()).await?;
         self.edit(id, |state, record| {
             require_not_in_file(state, id)?;
+            if record.is_removed && tasks > 0 {
+                return Err(refusal(
+                    "A removed tenant of this id has left tasks; erase them first",
+                ));
+            }
             let file = state.builder.file.as_ref().ok_or_else(|| {
                 refusal("Only a server that runs from a configuration file can store tenants")
             })?;
@@ -90,7 +100,7 @@ impl Control for Live {
             if record.settings.is_none() && record.keys.is_empty() {
                 return Err(Error::MethodNotFound("The database has no such tenant".into()));
             }
-            *record = Record::default();
+            *record = Record::removed();
             Ok(())
         })
         .await

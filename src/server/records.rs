@@ -28,6 +28,8 @@ pub(super) struct Record {
     pub keys: Vec<StoredKey>,
     /// This stays set after the last key is revoked, so that doing so never opens the tenant.
     pub needs_key: bool,
+    /// Whether the last tenant of this id was removed. Any tasks of the id are then that one's.
+    pub is_removed: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -49,6 +51,10 @@ impl StoredKey {
 }
 
 impl Record {
+    pub(super) fn removed() -> Self {
+        Self { is_removed: true, ..Self::default() }
+    }
+
     pub(super) fn has_signing_secret(&self) -> bool {
         self.signing_secret.is_some()
     }

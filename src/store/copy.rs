@@ -55,8 +55,12 @@ const RECEIPTS: &str = "CREATE TEMP VIEW receipts AS SELECT digest, task_id, max
 /// returns the number of tasks. No server may be using either, and the target must be empty. Both
 /// are migrated first.
 pub(crate) async fn copy(from: &Path, to: &str) -> Result<u64> {
-    if !from.is_file() {
-        return Err(StoreError::Setup(format!("there is no database at {}", from.display())));
+    // Opening the store would add its tables to any other file.
+    let has_tables =
+        |db: rusqlite::Connection| db.execute_batch("SELECT 1 FROM tasks, log LIMIT 0");
+    if !from.is_file() || rusqlite::Connection::open(from).and_then(has_tables).is_err() {
+        let problem = format!("there is no database at {} that taskhold wrote", from.display());
+        return Err(StoreError::Setup(problem));
     }
     // While this is open, no server can start on the file.
     let source = SqliteStore::open(from).await?;

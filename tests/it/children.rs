@@ -173,6 +173,7 @@ async fn no_more_tasks_of_an_agent_run_than_its_limit() {
     async fn busy(task: TaskContext) -> Result<()> {
         task.step("work", |_| async {
             NOTES.add("in");
+            eventually("three tasks run", async || (NOTES.count("in") >= 3).then_some(())).await;
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             Ok(NOTES.add("out"))
         })

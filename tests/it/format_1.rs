@@ -94,7 +94,7 @@ async fn load() -> (Database, BTreeMap<String, Case>) {
 }
 
 async fn detail(server: &Embedded, id: &str) -> Value {
-    let reply = http().get(format!("{}/admin/tasks/{id}", server.url())).send().await.unwrap();
+    let reply = http().get(format!("{}/admin/tasks/{id}/full", server.url())).send().await.unwrap();
     reply.error_for_status().unwrap().json().await.unwrap()
 }
 

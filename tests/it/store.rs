@@ -28,6 +28,10 @@ async fn a_sweep_deletes_the_dedup_records_that_have_expired() {
     server.runtime().stop().await;
     let store = store::open(server.database.url()).await.unwrap();
     let mut db = server.database.connect().await;
+    if server.database.url().starts_with("sqlite") {
+        // A busy server moves its records there, and only that table grows.
+        db.execute("INSERT INTO receipts SELECT digest, task_id, at FROM new_receipts").await;
+    }
     let mut is_left_after_a_sweep_at = async |now| {
         store.sweep_dedup_records(DedupKey([0; 16]), DedupKey([255; 16]), now).await.unwrap();
         db.finds("SELECT 1 FROM receipts").await

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import uuid
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler
 
 import pytest
@@ -100,3 +102,12 @@ def test_a_wrong_source_is_refused_and_not_created(source, tmp_path, monkeypatch
     said = refusal(source, "postgres:///unused")
     assert "no database at missing.db" in said or "from sqlite://PATH" in said
     assert not list(tmp_path.iterdir())
+
+
+def test_another_programs_database_is_refused_and_left_alone(tmp_path):
+    other = tmp_path / "other.db"
+    with closing(sqlite3.connect(other)) as db:
+        db.execute("CREATE TABLE notes (text)")
+    before = other.read_bytes()
+    assert "that taskhold wrote" in refusal(f"sqlite://{other}", "postgres:///unused")
+    assert other.read_bytes() == before

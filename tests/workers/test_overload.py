@@ -222,7 +222,8 @@ def test_replies_that_nobody_reads_use_only_their_tenants_share(serve, kind):
 def test_streams_that_had_to_wait_for_room_miss_nothing(serve):
     server, name = serve(LONE + BUDGET), "A" * MESSAGE_BYTES
     task = server.send("noisy", "ask")["id"]
-    streams = [server.hold(head(f"GET /tasks/{task}:subscribe")) for _ in range(CLIENTS)]
+    # Each stream reads through a tiny window, so even the full form has only a few.
+    streams = [server.hold(head(f"GET /tasks/{task}:subscribe")) for _ in range(4)]
     assert {status_of(stream) for stream in streams} == {200}
     answer = json.loads(message({"text": name}, returnImmediately=True))
     answer["message"]["taskId"] = task

@@ -30,7 +30,8 @@ def test_a_task_is_found_by_its_words_and_its_id_until_it_is_erased(node):
     long = node.send("filler " * 20_000 + "needle").at_rest()
     asking = node.send("ask").answer("Zebediah").at_rest()
 
-    for words in ["a-1042", "1042 order", "größe", "東京", "777", order.id[:24], order.id[-8:]]:
+    typed = ["a-1042", "1042 order", "größe", "gro\u0308ße", "\uff21-1042", "東京", "777"]
+    for words in [*typed, order.id[:24], order.id[-8:]]:
         assert found(node, words) == [order.id], words
     assert found(node, "needle") == [long.id]
     assert found(node, "ask zebediah") == [asking.id]
@@ -83,6 +84,9 @@ def test_a_command_for_many_takes_only_the_tasks_that_its_preview_counted(node):
     done = node.admin("bulk/cancel", {"filter": {}, "asOf": preview["asOf"]})
     assert done == {"done": 3, "refused": [], "nextPageToken": ""}
     assert [task.state() for task in [*asking, later]] == ["CANCELED"] * 3 + ["INPUT_REQUIRED"]
+
+    with pytest.raises(AssertionError, match="is blank"):
+        node.admin("bulk/cancel", {"filter": {"q": " "}})
 
     request = {"filter": {"q": "fail"}}
     preview = node.admin("bulk/retry", request)

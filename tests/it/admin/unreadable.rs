@@ -65,7 +65,7 @@ async fn a_damaged_record_holds_one_task_which_goes_on_after_a_repair() {
     let config = json!({ "taskPushNotificationConfig": { "url": receiver.url } });
     let neighbor = client.send_params(json!({ "message": sent, "configuration": config })).await;
     let neighbor = client.answer(&neighbor.unwrap().id, "yes").await.unwrap();
-    assert_eq!((neighbor.status.state, &*text(&neighbor, "earlier")), (Completed, "0"));
+    assert_eq!((neighbor.status.state, &*text(&neighbor, "earlier")), (Completed, "1"));
     receiver.until("COMPLETED").await;
 
     assert_eq!(field(&admin.get("tasks").await["tasks"], "preview"), ["neighbor", ""]);

@@ -27,10 +27,9 @@ async fn the_default_log_says_nothing_of_tasks_that_end_as_their_agent_meant() {
     }
     stop(server).await;
     let log = log(&database);
-    assert!(
-        log.lines().count() == 1 && log.contains(" INFO taskhold::server::builder: stopping"),
-        "{log}"
-    );
+    let [budgets, stopping] = Vec::from_iter(log.lines())[..] else { panic!("{log}") };
+    assert!(budgets.contains(" INFO taskhold::server::capacity: budgets"), "{log}");
+    assert!(stopping.contains(" INFO taskhold::server::builder: stopping"), "{log}");
 }
 
 #[tokio::test]

@@ -22,8 +22,12 @@ export async function recall(task: Task, tasks: number): Promise<ModelMessage[]>
   return [...(await task.earlierTasks(tasks)).flatMap(exchangeOf), request];
 }
 
-/** Returns the request and the answer of a task that completed. */
+/** Returns the request and the answer of a task that completed, or the note in their place. */
 function exchangeOf({ status, artifacts, history }: A2aTask): ModelMessage[] {
+  const [first] = history ?? [];
+  if (first?.parts[0]?.metadata?.leftOut && !artifacts?.length) {
+    return [toModelMessage(messageFromWire(first))];
+  }
   const saved = artifacts?.find((it) => it.artifactId === ANSWER);
   if (status.state !== "TASK_STATE_COMPLETED" || !saved) return [];
   const { parts, metadata } = new Artifact(saved);

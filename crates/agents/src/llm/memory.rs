@@ -49,8 +49,13 @@ pub(super) fn label(answer: &mut Artifact, request: &Message, steering: &[Messag
     }
 }
 
-/// The request and the answer of a task that completed.
+/// The request and the answer of a task that completed, or the note that stands for them.
 fn exchange(task: &Task) -> Option<Vec<Turn>> {
+    if let ([note], []) = (&task.history[..], &task.artifacts[..])
+        && note.parts.iter().all(|part| part.metadata.contains_key("leftOut"))
+    {
+        return Some(vec![parts::translate(note).ok()?]);
+    }
     let answer = task.artifact(ANSWER).filter(|_| task.status.state == TaskState::Completed)?;
     let steering = answer.metadata.get(STEERED_BY).and_then(Value::as_array).into_iter().flatten();
     let requests = [answer.metadata.get(IN_REPLY_TO)?].into_iter().chain(steering).map(|id| {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     store::{Record, Result, StoreError},
-    task::contents::{Stubbed, stubs_in},
+    task::contents::{Stubbed, stubs_in, whole_size},
 };
 
 /// Finds the stubs in a `T`, among those with the given digests.
@@ -23,10 +23,10 @@ impl TaskReader {
         let (mut records, mut bytes) = (self.0.tail(id, seq, budget).await?, 0);
         records.retain(|record| {
             let is_within_budget = bytes < budget;
-            bytes += record.body.len() + Stubbed::of(&record.body).map_or(0, |it| it.bytes());
+            bytes += whole_size(&record.body);
             is_within_budget
         });
-        self.restore_all(&mut records).await?;
+        self.restore_all(id, &mut records).await?;
         Ok(records)
     }
 
@@ -42,7 +42,7 @@ impl TaskReader {
         if needed.is_empty() {
             return Ok(parts);
         }
-        self.restore(records, &needed).await?;
+        self.restore(id, records, &needed).await?;
         parts_of(&record)
     }
 
@@ -61,24 +61,30 @@ impl TaskReader {
         if needed.is_empty() {
             return Ok(shown);
         }
-        Box::pin(self.restore(&mut log.records, &needed)).await?;
+        Box::pin(self.restore(&log.row.id, &mut log.records, &needed)).await?;
         work_on(log.bytes(), move || fold(&log)).await?
     }
 
-    pub(super) async fn restore_all(&self, records: &mut [Record]) -> Result<()> {
+    pub(super) async fn restore_all(&self, id: &TaskId, records: &mut [Record]) -> Result<()> {
         let all = HashSet::from_iter(digests(records).into_iter().map(String::from));
-        if all.is_empty() { Ok(()) } else { Box::pin(self.restore(records, &all)).await }
+        if all.is_empty() { Ok(()) } else { Box::pin(self.restore(id, records, &all)).await }
     }
 
     /// Puts these contents back. The records then no longer list any stubs.
-    async fn restore(&self, records: &mut [Record], wanted: &HashSet<String>) -> Result<()> {
+    async fn restore(
+        &self,
+        id: &TaskId,
+        records: &mut [Record],
+        wanted: &HashSet<String>,
+    ) -> Result<()> {
         let store = self.0.content_store().ok_or(StoreError::Unsupported("read large content"))?;
         let contents = store.contents(&Vec::from_iter(wanted.iter().map(String::as_str))).await?;
         let contents: HashMap<_, _> = contents.iter().map(|it| (&*it.digest, &*it.text)).collect();
         let damaged =
             || StoreError::Corrupt("large content that a record refers to is gone".into());
         if contents.len() < wanted.len() {
-            return Err(damaged());
+            let is_erased = self.0.rows(std::slice::from_ref(id)).await?.is_empty();
+            return Err(if is_erased { StoreError::Erased } else { damaged() });
         }
         for record in records {
             if let Some(stubbed) = Stubbed::of(&record.body) {

@@ -36,7 +36,7 @@ impl TaskReader {
     pub async fn project<P: Projection>(&self, row: &TaskRow) -> Result<(Machine, P)> {
         let _room = reserve(row.bytes).await;
         let mut log = self.whole_log(row).await?;
-        self.restore_all(&mut log.records).await?;
+        self.restore_all(&log.row.id, &mut log.records).await?;
         work_on(log.bytes(), move || log.into_machine()).await?
     }
 

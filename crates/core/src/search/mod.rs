@@ -18,6 +18,7 @@ use crate::{
     background::Loops,
     store::{Filter, Result, Scope, SearchStore, StoreError, TaskRow, Unindexed},
     supervisor::Node,
+    task::contents::whole_size,
 };
 
 const RECORDS_AT_ONCE: usize = 512;
@@ -29,6 +30,7 @@ const REST_FACTOR: u32 = 19;
 const MOST_WORDS: usize = 10_000;
 const MOST_QUERY_WORDS: usize = 64;
 /// The console shortens an id to this many of its last characters, so they are a word of its task.
+/// It is also the shortest prefix that is looked for, since ids start with the time.
 const SHORT_ID: usize = 8;
 
 pub struct Search {
@@ -75,11 +77,15 @@ impl Search {
         let is_indexing = self.index_some().await?;
 
         let (store, prefix) = (self.store()?, query.trim().to_lowercase().replace('\0', " "));
-        let mut rows = store.with_id_prefix(&prefix, scope, filter, limit).await?;
+        let (is_prefix, mut rows) = (prefix.len() >= SHORT_ID, Vec::new());
+        if is_prefix {
+            rows = store.with_id_prefix(&prefix, scope, filter, limit).await?;
+        }
         if rows.len() < limit {
             wanted.extend(scope.tenant.as_ref().map(words::of_tenant));
             let by_words = store.with_words(&Vec::from_iter(wanted), scope, filter, limit).await?;
-            rows.extend(by_words.into_iter().filter(|row| !row.id.starts_with(&prefix)));
+            let is_listed = |row: &TaskRow| is_prefix && row.id.starts_with(&prefix);
+            rows.extend(by_words.into_iter().filter(|row| !is_listed(row)));
             rows.truncate(limit);
         }
         Ok(Found { rows, is_indexing })
@@ -100,13 +106,16 @@ impl Search {
     /// Indexes the oldest records that are noted, and returns whether there may be more.
     async fn index_some(&self) -> Result<bool> {
         let (store, _alone) = (self.store()?, self.indexing.lock().await);
-        let notes = store.unindexed(RECORDS_AT_ONCE, BYTES_AT_ONCE).await?;
+        let (mut notes, mut bytes) = (store.unindexed(RECORDS_AT_ONCE, BYTES_AT_ONCE).await?, 0);
         if notes.is_empty() {
             return Ok(false);
         }
+        notes.retain(|note| {
+            let is_within_budget = bytes < BYTES_AT_ONCE;
+            bytes += note.record.as_ref().map_or(0, |(_, record)| whole_size(&record.body));
+            is_within_budget
+        });
         let done = Vec::from_iter(notes.iter().map(|note| note.number));
-        let records = notes.iter().filter_map(|note| note.record.as_ref());
-        let bytes: usize = records.map(|(_, record)| record.body.len()).sum();
         store.add_words(&self.new_words(notes).await?, &done).await?;
         Ok(done.len() == RECORDS_AT_ONCE || bytes >= BYTES_AT_ONCE)
     }
@@ -119,7 +128,7 @@ impl Search {
         for Unindexed { task, record, .. } in notes {
             let Some((tenant, record)) = record else { continue };
             let parts = match self.node.reader.message_parts(&task, record).await {
-                Err(StoreError::Corrupt(_)) => Vec::new(),
+                Err(StoreError::Corrupt(_) | StoreError::Erased) => Vec::new(),
                 parts => parts?,
             };
             let (all, _) = tasks.entry(task.clone()).or_insert_with(|| {

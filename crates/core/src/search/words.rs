@@ -4,6 +4,7 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use taskhold_protocol::model::{Content, Part, TenantId};
+use unicode_normalization::UnicodeNormalization;
 
 /// A longer word is known by its start.
 const WORD_BYTES: usize = 64;
@@ -12,7 +13,7 @@ const WORD_BYTES: usize = 64;
 /// scripts that are written without spaces, each character is a word.
 pub(super) fn in_text(text: &str, found: &mut impl FnMut(String)) {
     let mut word = String::new();
-    for character in text.chars().chain([' ']) {
+    for character in text.nfkc().chain([' ']) {
         let stands_alone = is_written_without_spaces(character);
         if (stands_alone || !character.is_alphanumeric()) && !word.is_empty() {
             found(std::mem::take(&mut word).to_lowercase());

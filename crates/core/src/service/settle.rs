@@ -4,16 +4,19 @@ use std::{pin::pin, time::Duration};
 
 use futures_util::FutureExt;
 use taskhold_protocol::model::{Error, TaskId, TaskState};
+use tokio::time::timeout;
 
 use super::{ClientCall, Service};
 use crate::{
-    budget::cost_of_reading,
+    budget::{FREE_BYTES, cost_of_reading},
     supervisor::Subscription,
     task::{Footprint, View},
 };
 
 /// The task is in memory once as a view, and once more as the encoded reply.
 const COPIES: usize = 2;
+/// How long a send keeps its part of the budget while its task is silent.
+const HOLD_FOR: Duration = Duration::from_secs(1);
 
 impl Service {
     /// The task as it is when it has settled. Its message has been accepted, so this is never
@@ -24,29 +27,34 @@ impl Service {
         mut view: View,
         mut subscription: Subscription,
     ) -> Result<View, Error> {
-        let mut bytes = view.footprint();
-        while !view.state().is_settled() {
+        let (mut bytes, mut has_room) = (view.footprint(), true);
+        while has_room && !view.state().is_settled() {
             let event = {
                 let mut next = pin!(subscription.next());
                 match next.as_mut().now_or_never() {
-                    Some(event) => event?,
+                    Some(event) => Some(event),
                     None => {
                         // The wait may be long, and needs none of the room for parsing and storing.
                         call.visit.shrink_to(COPIES * bytes);
-                        next.await?
+                        match COPIES * bytes > FREE_BYTES {
+                            true => Box::pin(timeout(HOLD_FOR, next)).await.ok(),
+                            false => Some(next.await),
+                        }
                     }
                 }
             };
+            let Some(event) = event.transpose()? else { break };
             bytes += event.response.footprint();
             view.follow(&event);
-            if call.visit.try_reserve(COPIES * bytes).is_err() {
-                let (id, settled_at) =
-                    (view.id.clone(), view.state().is_settled().then_some(view.seq));
-                drop((view, event));
-                return Box::pin(self.settle_on_disk(call, id, settled_at, subscription)).await;
-            }
+            has_room = call.visit.try_reserve(COPIES * bytes).is_ok();
         }
-        Ok(view)
+        let settled_at = view.state().is_settled().then_some(view.seq);
+        if settled_at.is_some() && has_room {
+            return Ok(view);
+        }
+        let id = view.id.clone();
+        drop(view);
+        Box::pin(self.settle_on_disk(call, id, settled_at, subscription)).await
     }
 
     /// Waits with nothing in memory, and then reads the settled task once there is room for it.

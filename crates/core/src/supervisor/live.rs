@@ -259,7 +259,9 @@ impl LiveTask {
             self.check_resting_run(&entry);
             if entry.is_for_run() {
                 self.pending.updates.push((entry.clone(), self.machine.journal.next_place));
-            } else if entry.is_event() && (self.row.position > 0 || self.channel.receiver_count() > 0) {
+            } else if entry.is_event()
+                && (self.row.position > 0 || self.channel.receiver_count() > 0)
+            {
                 let View { id, context_id, seq, .. } = &self.machine.view;
                 self.pending.events.extend(Event::of(entry.clone(), seq + 1, id, context_id));
             }

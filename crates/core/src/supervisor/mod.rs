@@ -120,7 +120,8 @@ impl Supervisor {
     /// A task whose agent returns without waiting for anything needs no actor: nobody else knows of
     /// it before its only commit.
     pub async fn create(&self, new: NewTask) -> Result<(View, Subscription), Refusal> {
-        let (node, router, eager_start) = (self.node.clone(), self.router.downgrade(), new.eager_start);
+        let (node, router, eager_start) =
+            (self.node.clone(), self.router.downgrade(), new.eager_start);
         let host = TaskHost { term: node.lease.term(), node, actor: Arc::default(), router };
         let mut task = LiveTask::create(new, host)?;
         let (view, events) = if eager_start && task.start_eagerly() {

@@ -97,6 +97,11 @@ impl<'a> Stubbed<'a> {
     }
 }
 
+/// The size of a record with all its contents.
+pub fn whole_size(record: &str) -> usize {
+    record.len() + Stubbed::of(record).map_or(0, |stubbed| stubbed.bytes())
+}
+
 /// Those of `digests` whose stubs are in `value`. A stub may be in the middle of a string, because
 /// the chunks of a long stream are joined.
 pub fn stubs_in(value: &impl Serialize, digests: &HashSet<&str>) -> HashSet<String> {

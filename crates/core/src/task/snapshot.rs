@@ -38,7 +38,8 @@ impl Snapshot {
         if view.state().is_terminal() {
             return age >= FIRST_AT_AGE;
         }
-        passes(FIRST_AT_AGE) && passes((view.footprint() / BYTES_PER_EVENT).next_power_of_two() as u64)
+        passes(FIRST_AT_AGE)
+            && passes((view.footprint() / BYTES_PER_EVENT).next_power_of_two() as u64)
     }
 
     /// The snapshot of `view`, as JSON.

@@ -85,7 +85,10 @@ impl Listed {
     fn remove(&mut self, id: &TenantId) {
         let Some(tenant) = self.tenants.remove(id) else { return };
         for (_, key) in &tenant.keys {
-            self.holders.remove(&key.digest());
+            // The key may have moved to another tenant, whose change came first.
+            if self.holders.get(&key.digest()) == Some(id) {
+                self.holders.remove(&key.digest());
+            }
         }
         self.open -= usize::from(tenant.is_open());
         self.with_retention.remove(id);

@@ -64,7 +64,10 @@ async def recall(task: Task, tasks: int) -> list[Utterance]:
 
 
 def _exchange(task: Json) -> list[Utterance]:
-    """Return the request and the answer of a task that completed."""
+    """Return the request and the answer of a task that completed, or the note in their place."""
+    match task.get("history"), task.get("artifacts", []):
+        case [{"parts": [{"metadata": {"leftOut": True}}]} as note], []:
+            return [_utterance(Message.from_wire(note))]
     answers = (it for it in task.get("artifacts", []) if it["artifactId"] == ANSWER)
     if task["status"]["state"] != "TASK_STATE_COMPLETED" or not (saved := next(answers, None)):
         return []
