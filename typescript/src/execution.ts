@@ -1,5 +1,6 @@
 /** One run, from its top, of a body that makes calls. `nesting.ts` says how that works. */
 
+import timers from "node:timers/promises";
 import type { CallSpec, Ended } from "./calls.js";
 import { Misuse, quote } from "./errors.js";
 import type { StepContext } from "./options.js";
@@ -8,6 +9,9 @@ import type { Step, StepAttempt } from "./step-attempt.js";
 
 // A restarted body that has come to another call gets this long to come to the expected one too.
 const RESTART_PATIENCE_MS = 60_000;
+
+// This is read now, because a test may later replace the timers with fake ones.
+const { setImmediate } = timers;
 
 type CallIdentity = Pick<CallSpec, "name" | "method" | "input">;
 
@@ -39,6 +43,7 @@ export class Execution {
   #isInSegment = false;
   /** Whether the body is doing again what it did before a restart. */
   #isCatchingUp: boolean;
+  #isAnswering = false;
   #hasEnded = false;
   #onProgress = () => {};
 
@@ -68,7 +73,7 @@ export class Execution {
     this.#isInSegment = true;
     for (const resume of this.#waitingForSegment.splice(0)) resume();
     this.#goOn(outcomes);
-    while (!this.#hasEnded && this.#requests.length === 0) await this.#progress();
+    while (!this.#hasEnded && this.#unanswered.length === 0) await this.#progress();
     this.#isInSegment = this.#isCatchingUp = false;
     return this.#hasEnded ? undefined : this.#requests[0]?.spec;
   }
@@ -79,10 +84,11 @@ export class Execution {
     let timer: NodeJS.Timeout | undefined;
     try {
       while (!this.signal.aborted) {
-        const step = this.#requests.find(({ spec }) => isSame(spec, call))?.spec.step;
+        const step = this.#unanswered.find(({ spec }) => isSame(spec, call))?.spec.step;
         if (step) return step;
         if (this.#hasEnded) break;
-        if (this.#requests.length > 0) timer ??= setTimeout(() => this.stop(), RESTART_PATIENCE_MS);
+        if (this.#unanswered.length > 0)
+          timer ??= setTimeout(() => this.stop(), RESTART_PATIENCE_MS);
         await this.#progress();
       }
     } finally {
@@ -143,15 +149,36 @@ export class Execution {
     return result;
   }
 
-  #answerRequests(): void {
-    for (const request of [...this.#requests]) {
-      const outcome = this.#unread.find(({ spec }) => isSame(spec, request.spec));
-      if (!outcome) continue;
-      this.#unread.splice(this.#unread.indexOf(outcome), 1);
+  /** The calls that are known to have no outcome yet. */
+  get #unanswered() {
+    return this.#isAnswering ? [] : this.#requests;
+  }
+
+  /**
+   * Gives out the outcomes in the order in which they came, and lets the body rest before each. Given
+   * all at once, a restarted body's branches could overtake each other, and swap their results.
+   */
+  async #answerRequests(): Promise<void> {
+    if (this.#isAnswering || this.#unread.length === 0) return;
+    this.#isAnswering = true;
+    do await setImmediate();
+    while (this.#answerEarliest() && this.#unread.length > 0);
+    this.#isAnswering = false;
+    this.#onProgress();
+  }
+
+  /** Returns whether the body awaited any of the unread outcomes. */
+  #answerEarliest(): boolean {
+    for (const [index, outcome] of this.#unread.entries()) {
+      const request = this.#requests.find(({ spec }) => isSame(spec, outcome.spec));
+      if (!request) continue;
+      this.#unread.splice(index, 1);
       this.#requests.splice(this.#requests.indexOf(request), 1);
       request.resolve(outcome.ended);
       if (this.#isInSegment && this.#unread.length === 0) this.#isCatchingUp = false;
+      return true;
     }
+    return false;
   }
 
   /** Resolves when the body has made a call, has ended or has been stopped. */
