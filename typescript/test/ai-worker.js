@@ -7,10 +7,9 @@ import { current, serve } from "taskhold";
 import { agent } from "taskhold/ai";
 import { z } from "zod";
 
-const reportingTool = (name, needsApproval) =>
+const reportingTool = (name) =>
   tool({
     inputSchema: z.object({ order: z.string() }),
-    needsApproval,
     execute: async ({ order }) => {
       const call = `${name} ${order}`;
       process.send({ call, key: current().idempotencyKey });
@@ -21,7 +20,8 @@ const reportingTool = (name, needsApproval) =>
 
 const shop = new ToolLoopAgent({
   model: createAnthropic({ baseURL: process.argv[2], apiKey: "key" })("claude-sonnet-4-5"),
-  tools: { lookUp: reportingTool("lookUp"), refund: reportingTool("refund", true) },
+  tools: { lookUp: reportingTool("lookUp"), refund: reportingTool("refund") },
+  toolApproval: { refund: "user-approval" },
 });
 
 process.send({ port: (await serve(agent(shop))).port });

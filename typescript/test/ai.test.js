@@ -6,7 +6,7 @@ import { readFileSync } from "node:fs";
 import { after, before, mock, test } from "node:test";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { hasToolCall, Output, ToolLoopAgent, tool } from "ai";
-import { MockLanguageModelV3 } from "ai/test";
+import { MockLanguageModelV4 } from "ai/test";
 import { current, Part, Reject, agent as worker } from "taskhold";
 import { agent } from "taskhold/ai";
 import { EVERY_STEP, serve } from "taskhold/testing";
@@ -104,6 +104,44 @@ test("a refusal stands through a deploy that renames the tool and stops asking",
   assert.deepEqual([task.state, pay.mock.callCount()], ["completed", 0]);
 });
 
+test("a policy approves, denies or asks, and deleting it runs no refused call", async () => {
+  const pay = mock.fn(({ type }) => `Paid, as ${type}.`);
+  const tools = { pay: toolOf(pay) };
+  deploy({ tools, toolApproval: ({ toolCall }) => toolCall.input });
+  const calls = ["approved", "denied", "user-approval"].map((type) =>
+    use(type, "pay", { type, reason: "A rule." }),
+  );
+  const task = await run([calls, DONE]);
+  assert.match(task.question, /^A rule.\nRun pay .*user-approval/s);
+  await task.answer("yes");
+  assert.deepEqual(lastResults().sort(), [
+    "A rule.",
+    "Paid, as approved.",
+    "Paid, as user-approval.",
+  ]);
+
+  const refused = await run([calls.slice(2), DONE]);
+  deploy({ tools });
+  await assert.rejects(refused.answer("no"), /expects the step "check pay"/);
+  assert.equal(pay.mock.callCount(), 2);
+});
+
+test("the branches of a restarted tool each get their own results", async () => {
+  const both = toolOf(async () => {
+    const branch = async (name, hops) => {
+      await current().step(name, () => {});
+      for (let hop = 0; hop < hops; hop++) await null;
+      return current().step("echo", () => name);
+    };
+    const names = await Promise.all([branch("slow", 50), branch("fast", 0)]);
+    await current().ask("go on", "Go on?");
+    return names.join();
+  });
+  deploy({ tools: { both } });
+  await (await run([[use("a", "both")], DONE], { crashAfter: "echo" })).answer("yes");
+  assert.deepEqual(lastResults(), ["slow,fast"]);
+});
+
 for (const [how, options] of [
   ["parks", {}],
   ["crashes", { crashAfter: process.env.TASKHOLD_TEST_FULL ? EVERY_STEP : "plan" }],
@@ -149,15 +187,14 @@ test("the model is told a tool's error, unless that ends the task", async () => 
     ];
   });
   const reject = toolOf(() => Promise.reject(new Reject("Not for you.")));
-  const waits = toolOf(() => current().sleep("nap", 1));
-  deploy(
-    { tools: { broken, progress, reject, waits } },
-    { steps: { waits: { atMostOnce: true } } },
-  );
+  const waits = toolOf(() => current().sleep("nap", 1), { replay: "never" });
+  const hangs = toolOf((_, { abortSignal }) => aborted(abortSignal));
+  deploy({ tools: { broken, progress, reject, waits, hangs }, timeout: { tools: { hangsMs: 1 } } });
   const task = await run([[use("a", "broken"), use("b", "progress")], [use("c", "reject")]]);
-  assert.deepEqual(lastResults(), ["No such order.", '"found"']);
+  assert.deepEqual(lastResults(), ["RangeError: No such order.", '"found"']);
   assert.deepEqual([task.state, task.error], ["rejected", "Not for you."]);
   assert.match((await run([[use("a", "waits")]])).error, /"nap" if it is at most once/);
+  assert.match((await run([[use("a", "hangs")]])).error, /"hangs" timed out/);
 });
 
 test("outages are retried, and leave no text behind", async () => {
@@ -185,6 +222,16 @@ test("a provider's error is kept from the client, and its headers from the journ
   assert.match(outage.error, /status 529: A overloaded_error/);
   assert.equal(requests.length, 1);
   assert.doesNotMatch(JSON.stringify(await refusal.export()), /secret/);
+
+  const error = { type: "billing_error", message: "No credit." };
+  const unpaid = await run([
+    (it) =>
+      it
+        .begin([say("Hm")])
+        .event("error", { error })
+        .response.end(),
+  ]);
+  assert.deepEqual([unpaid.state, requests.length], ["failed", 1]);
 });
 
 test("a cancel aborts the model's request, and a tool", async () => {
@@ -235,14 +282,14 @@ test("structured output, memory, data and files", async () => {
 
 test("the agent's own hooks, options and stop condition apply", async () => {
   const settings = {
-    model: new MockLanguageModelV3(),
+    model: new MockLanguageModelV4(),
     timeout: 60_000,
     tools: { done: toolOf(() => 1, { inputSchema: z.object({ n: z.number() }) }) },
     stopWhen: hasToolCall("done"),
     prepareCall: ({ options, ...call }) => ({ ...call, instructions: `Serve ${options}.` }),
     prepareStep: () => ({ model }),
-    experimental_repairToolCall: async ({ toolCall }) => ({ ...toolCall, input: '{"n":1}' }),
-    onFinish: () => current().step("save", () => {}),
+    repairToolCall: async ({ toolCall }) => ({ ...toolCall, input: '{"n":1}' }),
+    onEnd: () => current().step("save", () => {}),
   };
   deploy(settings, { options: (task) => task.tenant, answer: (it) => it.toolCalls[0].input });
   const task = await run([[use("a", "done")]], { crashAfter: "done" });
@@ -264,8 +311,14 @@ test("a tool that the provider runs is approved by the caller too", async () => 
     finishReason: { unified: "stop" },
     usage: { inputTokens: {}, outputTokens: {} },
   });
-  deploy({ model: new MockLanguageModelV3({ doGenerate }) }, { stream: false });
+  deploy({ model: new MockLanguageModelV4({ doGenerate }) }, { stream: false });
   assert.equal((await (await run([])).answer("y")).text, "true");
+});
+
+test("code mode is refused", async () => {
+  const code = toolOf(() => {}, { experimental_toolCaller: { type: "local", bind: () => code } });
+  deploy({ tools: { code } });
+  assert.match((await run([])).error, /"code" calls other tools/);
 });
 
 test("mistakes are refused at start-up", () => {

@@ -13,26 +13,36 @@ import type { Content } from "../content.js";
 import { checkStep } from "../options.js";
 import type { Task } from "../task.js";
 import { recall } from "./memory.js";
+import type { Context } from "./model.js";
 import { type AnyAgent, Turn, type TurnSettings } from "./turn.js";
 
-export interface AdapterOptions<CallOptions, Tools extends ToolSet, Output extends OutputInterface>
-  extends Omit<AgentOptions, "onCancel">,
+export interface AdapterOptions<
+  CallOptions,
+  Tools extends ToolSet,
+  Runtime extends Context,
+  Output extends OutputInterface,
+> extends Omit<AgentOptions, "onCancel">,
     Partial<TurnSettings> {
   /** How many earlier tasks of the conversation the model is given. The default is 20. */
   memory?: number;
   /** Returns the call options, for an agent with a `callOptionsSchema`. It runs on each replay. */
   options?: (task: Task) => CallOptions | Promise<CallOptions>;
   /** Makes the answer from the result, for an agent that ends with a tool call. */
-  answer?: (result: GenerateTextResult<Tools, Output>) => Content | Promise<Content>;
+  answer?: (result: GenerateTextResult<Tools, Runtime, Output>) => Content | Promise<Content>;
 }
 
 const OPTIONS = ["secret", "maxAge", "duplex", "memory", "steps", "stream", "options", "answer"];
 const STEP_OPTIONS = ["retries", "retryIf", "backoff", "timeout", "atMostOnce", "added", "was"];
 
 /** Turns a `ToolLoopAgent` into a worker. The agent is not changed, and still runs by itself. */
-export function agent<CallOptions, Tools extends ToolSet, Output extends OutputInterface>(
-  toolLoop: ToolLoopAgent<CallOptions, Tools, Output>,
-  adapterOptions: NoInfer<AdapterOptions<CallOptions, Tools, Output>> = {},
+export function agent<
+  CallOptions,
+  Tools extends ToolSet,
+  Runtime extends Context,
+  Output extends OutputInterface,
+>(
+  toolLoop: ToolLoopAgent<CallOptions, Tools, Runtime, Output>,
+  adapterOptions: NoInfer<AdapterOptions<CallOptions, Tools, Runtime, Output>> = {},
 ): Agent {
   checkFramework(toolLoop);
   checkOptions(adapterOptions, OPTIONS);
@@ -56,14 +66,14 @@ export function agent<CallOptions, Tools extends ToolSet, Output extends OutputI
 
 function checkFramework(toolLoop: unknown): void {
   // Each major version of the SDK has its own version of the interface to providers.
-  if (gateway.specificationVersion !== "v3") {
-    throw new Error("taskhold/ai needs version 6 of the AI SDK. Run: npm install ai@6");
+  if (gateway.specificationVersion !== "v4") {
+    throw new Error("taskhold/ai needs version 7 of the AI SDK. Run: npm install ai@7");
   }
   const { version, settings } = Object(toolLoop);
   if (version !== "agent-v1" || !settings) {
     throw new TypeError(
       "`agent` takes a ToolLoopAgent. Give the options of `generateText` or `streamText` to " +
-        "`new ToolLoopAgent({ ... })`, with `instructions` in place of `system`.",
+        "`new ToolLoopAgent({ ... })`.",
     );
   }
 }

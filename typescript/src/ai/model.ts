@@ -1,25 +1,24 @@
 /** Makes one call to a model, and turns its reply or its error into something that can be saved. */
 
 import { gateway, type LanguageModel } from "ai";
-import { Misuse, messageOf, TaskholdError, Transient } from "../errors.js";
+import { messageOf, TaskholdError, Transient } from "../errors.js";
 
-export type Model = Extract<LanguageModel, { specificationVersion: "v3" }>;
+export type Context = Record<string, unknown>;
+export type Model = Extract<LanguageModel, { specificationVersion: "v4" }>;
 export type ModelRequest = Parameters<Model["doGenerate"]>[0];
 export type Reply = Awaited<ReturnType<Model["doGenerate"]>>;
 
-type Block = { type: "text" | "reasoning"; text: string } & Pick<Reply, "providerMetadata">;
+type Block = Extract<Reply["content"][number], { type: "text" | "reasoning" }>;
 
+const BROKE_OFF = "The model's reply broke off.";
 const CONNECTION_ERROR = /^(ECONN|ETIMEDOUT|EPIPE|UND_ERR_|ConnectionClosed)/;
 const MAX_RETRY_AFTER_MS = 3_600_000;
 const MAX_CAUSES = 10;
 
 /** Finds the model that `prepareStep` has chosen, as the SDK would. */
-export function resolveModel(model: LanguageModel): Model {
-  if (typeof model === "string") {
-    return (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model);
-  }
-  if (model.specificationVersion === "v3") return model;
-  throw new Misuse(`\`prepareStep\` chose a model for AI SDK 5. Upgrade ${model.provider}.`);
+export function resolveModel(model: LanguageModel): Exclude<LanguageModel, string> {
+  if (typeof model !== "string") return model;
+  return (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model);
 }
 
 /** With `onText`, the reply is streamed. An error that another try may not have is `Transient`. */
@@ -30,12 +29,22 @@ export async function callModel(
 ): Promise<Reply> {
   try {
     const reply = await (onText ? streamReply(model, request, onText) : model.doGenerate(request));
-    const { content, finishReason, usage, providerMetadata, warnings } = reply;
+    const { content, structuredOutputText, finishReason, usage, providerMetadata, warnings } =
+      reply;
     if (finishReason.unified === "error") throw new Transient("The model ended with an error.");
+    if (finishReason.unified === "interrupted") throw new Transient(BROKE_OFF);
     // The request's body and the reply's headers are left out. One is large, and the other private.
     const { id, modelId, timestamp = new Date() } = reply.response ?? {};
     const response = { id, modelId, timestamp };
-    return { content, finishReason, usage, providerMetadata, warnings, response };
+    return {
+      content,
+      structuredOutputText,
+      finishReason,
+      usage,
+      providerMetadata,
+      warnings,
+      response,
+    };
   } catch (error) {
     throw error instanceof TaskholdError ? error : withoutRequest(error);
   }
@@ -62,12 +71,13 @@ async function streamReply(
         const key = `${type} ${part.id}`;
         let block = blocks.get(key);
         if (!block || part.type.endsWith("start")) {
-          block = { type, text: "" };
+          block = { type, text: "" } as Block;
           blocks.set(key, block);
-          reply.content.push(block as Reply["content"][number]);
+          reply.content.push(block);
         }
         // This holds the signatures that a provider wants back with the next request.
         if (part.providerMetadata) block.providerMetadata = part.providerMetadata;
+        if ("citations" in part && block.type === "text") block.citations = part.citations;
         if ("delta" in part) block.text += part.delta;
         if (part.type === "text-delta" && part.delta) await onText(part.delta);
         break;
@@ -78,6 +88,8 @@ async function streamReply(
       case "tool-call":
       case "tool-approval-request":
       case "file":
+      case "reasoning-file":
+      case "custom":
       case "source":
         reply.content.push(part);
         break;
@@ -96,7 +108,7 @@ async function streamReply(
   }
   // Some providers' packages make up a last part for a stream that ended early. It has no reason.
   if (!finish || (finish.finishReason.unified === "other" && !finish.finishReason.raw)) {
-    throw new Transient("The model's reply broke off.");
+    throw new Transient(BROKE_OFF);
   }
   return { ...reply, ...finish };
 }
@@ -115,9 +127,11 @@ function withoutRequest(error: unknown): Error {
 
 /** Whether the error is a lost connection, a rate limit or an outage. */
 function mayPass(error: unknown): boolean {
-  // This is the provider's own JSON, sent in the middle of a reply to a request that it had accepted.
-  if (!(error instanceof Error)) return !/invalid|quota/.test(JSON.stringify(error) ?? "");
   let cause = Object(error);
+  // The provider sent this as JSON, in the middle of a reply to a request that it had accepted.
+  if (!(error instanceof Error)) {
+    return cause.isRetryable ?? !/invalid|quota/.test(JSON.stringify(error) ?? "");
+  }
   for (let depth = 0; cause && depth < MAX_CAUSES; depth++, cause = cause.cause) {
     const { isRetryable, statusCode, code } = cause;
     if (isRetryable === true || statusCode >= 500 || CONNECTION_ERROR.test(code)) return true;

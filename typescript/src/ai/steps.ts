@@ -3,17 +3,26 @@
 import {
   createDownload,
   type Experimental_DownloadFunction,
+  type LanguageModel,
+  type TimeoutConfiguration,
   type Tool,
+  type ToolSet,
   wrapLanguageModel,
 } from "ai";
-import { TaskholdError, TimedOut, Transient } from "../errors.js";
+import { Misuse, quote, TaskholdError, TimedOut, Transient } from "../errors.js";
 import { nestingStep } from "../nesting.js";
 import type { StepContext, StepOptions } from "../options.js";
 import { never } from "../scope.js";
 import type { Task } from "../task.js";
-import { askApproval } from "./approval.js";
+import {
+  type ApprovalCase,
+  applyPolicy,
+  askApproval,
+  hasPolicy,
+  type Verdict,
+} from "./approval.js";
 import { ANSWER } from "./memory.js";
-import { callModel, type Model, type ModelRequest, type Reply } from "./model.js";
+import { callModel, type Model, type ModelRequest, type Reply, resolveModel } from "./model.js";
 
 /** The options of steps, by a tool's name or "ask the model". */
 export type StepsByName = Record<string, Omit<StepOptions, "input" | "schema" | "signal">>;
@@ -21,9 +30,8 @@ export type StepsByName = Record<string, Omit<StepOptions, "input" | "schema" | 
 /** What the agent's own settings say about its calls. */
 export interface CallPolicy {
   retries: number;
-  timeout: number | undefined;
+  timeout: Exclude<TimeoutConfiguration<ToolSet>, number>;
   isStreamed: boolean;
-  isShown: boolean;
 }
 
 const ASK_MODEL = "ask the model";
@@ -53,51 +61,61 @@ export class Steps {
   }
 
   /** Returns a model whose calls are steps, each known by its position. */
-  model(model: Model, policy: CallPolicy): Model {
+  model(chosen: LanguageModel, policy: CallPolicy): Model {
     return wrapLanguageModel({
-      model,
-      middleware: {
-        specificationVersion: "v3",
-        wrapGenerate: ({ params }) => this.#askModel(model, params, policy),
-      },
+      model: resolveModel(chosen),
+      middleware: { wrapGenerate: ({ model, params }) => this.#askModel(model, params, policy) },
     });
   }
 
-  /** Returns a tool that asks for its own approval, so that the SDK's loop need not stop for that. */
-  tool(name: string, tool: Tool, { timeout }: CallPolicy): Tool {
-    const { execute, needsApproval } = tool;
-    if (!execute) return tool;
-    const durable: typeof execute = async (input, call) => {
-      const { toolCallId } = call;
-      const calledAs = this.#formerNames.get(toolCallId) ?? name;
-      // The decision is saved, so that no deploy or change of data can undo a caller's "no".
-      const check = () =>
-        typeof needsApproval === "function" ? needsApproval.call(tool, input, call) : needsApproval;
-      const mustAsk =
-        needsApproval !== undefined &&
-        (await this.run(`check ${calledAs}`, toolCallId, check).catch(this.#endTask));
-      const refusal = mustAsk && (await askApproval(this.#task, calledAs, input));
-      if (refusal) throw new Error(refusal);
+  /** Settles a call's approval, so that the SDK's loop need not stop for that. */
+  async approve(approvalCase: ApprovalCase): Promise<Verdict> {
+    if (!hasPolicy(approvalCase)) return { type: "not-applicable" };
+    const { toolCallId, toolName, input } = approvalCase.toolCall;
+    const calledAs = this.#formerNames.get(toolCallId) ?? toolName;
+    // The verdict is saved, so that no deploy or change of data can undo a caller's "no".
+    const verdict = await this.run(`check ${calledAs}`, toolCallId, () =>
+      applyPolicy(approvalCase),
+    );
+    if (verdict.type !== "user-approval") return verdict;
+    return askApproval(this.#task, calledAs, input, verdict.reason);
+  }
 
+  /** Returns a tool whose calls are steps, each known by the id that the model gave it. */
+  tool(name: string, tool: Tool, { timeout }: CallPolicy): Tool {
+    // The SDK would replace such a tool with one of its own, which would run again on each replay.
+    if (Reflect.get(tool, "experimental_toolCaller")?.type === "local") {
+      throw new Misuse(
+        `${quote(name)} calls other tools, as in code mode, which is not supported.`,
+      );
+    }
+    const { execute } = tool;
+    if (!execute) return tool;
+    const defaults: StepOptions = {
+      timeout: timeout.tools?.[`${name}Ms`] ?? timeout.toolMs ?? timeout.stepMs ?? timeout.totalMs,
+      atMostOnce: tool.replay === "never",
+    };
+    const durable: typeof execute = (input, call) => {
       const body = ({ signal }: StepContext) =>
         lastOutput(execute.call(tool, input, { ...call, abortSignal: signal }));
-      const options = { timeout, ...this.#optionsOf(name, toolCallId) };
+      const options = { ...defaults, ...this.#optionsOf(name, call.toolCallId) };
       return nestingStep(this.#task, name, body, options).catch((error) =>
         error instanceof TaskholdError ? this.#endTask(error) : Promise.reject(error),
       );
     };
-    return { ...tool, needsApproval: undefined, execute: durable } as Tool;
+    return { ...tool, execute: durable } as Tool;
   }
 
   /** Returns a function that downloads each file once, although the SDK asks before each call. */
   download(custom: Experimental_DownloadFunction | undefined): Experimental_DownloadFunction {
-    const download = createDownload({ maxBytes: MAX_DOWNLOAD_BYTES });
+    const download: Experimental_DownloadFunction =
+      custom ?? createDownload({ maxBytes: MAX_DOWNLOAD_BYTES });
     return (files) =>
       Promise.all(
-        files.map(async (file) => {
-          if (file.isUrlSupportedByModel && !custom) return null;
-          const body = async ({ signal }: StepContext) =>
-            custom ? custom([file]) : [await download({ url: file.url, abortSignal: signal })];
+        files.map(async ({ url, isUrlSupportedByModel }) => {
+          const file = { url, isUrlSupportedByModel };
+          if (isUrlSupportedByModel && !custom) return null;
+          const body = ({ signal }: StepContext) => download([{ ...file, abortSignal: signal }]);
           const key = JSON.stringify(file);
           const saved = this.#downloads.get(key) ?? this.run("download a file", key, body);
           this.#downloads.set(key, saved);
@@ -114,7 +132,6 @@ export class Steps {
     const body = async ({ signal }: StepContext) => {
       let isShown = false;
       const onText = async (text: string) => {
-        if (!policy.isShown) return;
         // The first text replaces what an earlier reply wrote.
         await this.#task.emit(ANSWER, text, { append: isShown });
         isShown = true;
@@ -129,7 +146,7 @@ export class Steps {
     const options: StepOptions = {
       retries: policy.retries,
       backoff: 500,
-      timeout: policy.timeout,
+      timeout: policy.timeout.stepMs ?? policy.timeout.totalMs,
       retryIf: (error) => error instanceof Transient || error instanceof TimedOut,
       ...this.#optionsOf(ASK_MODEL, this.#modelCalls++),
     };

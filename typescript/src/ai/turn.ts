@@ -19,12 +19,14 @@ import { Fail, Misuse, quote } from "../errors.js";
 import type { Task } from "../task.js";
 import { askApproval } from "./approval.js";
 import { ANSWER, IN_REPLY_TO } from "./memory.js";
-import { resolveModel } from "./model.js";
+import type { Context } from "./model.js";
 import { type CallPolicy, Steps, type StepsByName } from "./steps.js";
 
-export type AnyAgent = ToolLoopAgent<unknown, ToolSet, OutputInterface>;
-type AnyResult = GenerateTextResult<ToolSet, OutputInterface>;
-type AgentSettings = ToolLoopAgentSettings<unknown, ToolSet, OutputInterface>;
+export type AnyAgent = ToolLoopAgent<unknown, ToolSet, Context, OutputInterface>;
+type AnyResult = GenerateTextResult<ToolSet, Context, OutputInterface>;
+type AgentSettings = ToolLoopAgentSettings<unknown, ToolSet, Context, OutputInterface>;
+type PrepareCall = NonNullable<AgentSettings["prepareCall"]>;
+type CallSettings = Awaited<ReturnType<PrepareCall>> & Pick<AgentSettings, "output" | "timeout">;
 
 export interface TurnSettings {
   /** Options for the steps of these names: a tool's name, or "ask the model". */
@@ -48,8 +50,8 @@ export class Turn {
     this.#isStreamed = stream;
     // The SDK has no public way to copy an agent. Its `prepareCall` has the last word on each
     // setting, so the copy's wraps whatever model and tools the author's has chosen.
-    const settings: AgentSettings = Reflect.get(agent, "settings");
-    const prepareCall: AgentSettings["prepareCall"] = async (call) =>
+    const { settings } = agent;
+    const prepareCall: PrepareCall = async (call) =>
       this.#makeDurable((await settings.prepareCall?.(call)) ?? call);
     this.#agent = Object.create(agent, { settings: { value: { ...settings, prepareCall } } });
   }
@@ -59,20 +61,24 @@ export class Turn {
     const generated = this.#agent.generate({ messages, options });
     const result = await Promise.race([generated, this.#steps.failure]);
     const content: ToolApprovalResponse[] = [];
-    for (const part of result.content) {
-      if (part.type !== "tool-approval-request" || !part.toolCall.providerExecuted) continue;
-      const reason = await askApproval(this.#task, part.toolCall.toolName, part.toolCall.input);
-      const decision = { approvalId: part.approvalId, approved: !reason, reason };
+    for (const part of result.finalStep.content) {
+      if (part.type !== "tool-approval-request" || part.isAutomatic) continue;
+      const { type, reason } = await askApproval(
+        this.#task,
+        part.toolCall.toolName,
+        part.toolCall.input,
+      );
+      const decision = { approvalId: part.approvalId, approved: type === "approved", reason };
       content.push({ type: "tool-approval-response", ...decision, providerExecuted: true });
     }
     if (content.length === 0) return result;
-    return this.run([...messages, ...result.response.messages, { role: "tool", content }], options);
+    return this.run([...messages, ...result.responseMessages, { role: "tool", content }], options);
   }
 
   /** Returns the agent's structured output, or else its text and the files that the model made. */
   answerOf(result: AnyResult): Content {
     if (result.finishReason === "content-filter") throw new Fail("The model refused to answer.");
-    const call = result.toolCalls.find((it) => !it.providerExecuted);
+    const call = result.finalStep.toolCalls.find((it) => !it.providerExecuted);
     if (call) {
       throw new Misuse(
         `The agent stopped at a call of ${quote(call.toolName)}, with no answer. Raise its ` +
@@ -93,15 +99,16 @@ export class Turn {
     await this.#task.emit(ANSWER, append ? "" : content, { append, last: true, metadata });
   }
 
-  #makeDurable(call: AgentSettings): AgentSettings {
+  #makeDurable(call: CallSettings): CallSettings {
     const steps = this.#steps;
-    const { tools, timeout, prepareStep, experimental_repairToolCall: repair } = call;
+    const { tools, timeout, toolApproval, prepareStep } = call;
+    const repair = call.repairToolCall ?? call.experimental_repairToolCall;
     this.#isStructured = call.output !== undefined && call.output.name !== "text";
     const policy: CallPolicy = {
       retries: call.maxRetries ?? DEFAULT_RETRIES,
-      timeout: typeof timeout === "object" ? (timeout.stepMs ?? timeout.totalMs) : timeout,
-      isStreamed: this.#isStreamed,
-      isShown: !this.#isStructured,
+      timeout: typeof timeout === "number" ? { totalMs: timeout } : (timeout ?? {}),
+      // Only a whole reply says which of its texts is the structured output.
+      isStreamed: this.#isStreamed && !this.#isStructured,
     };
     return {
       ...call,
@@ -115,11 +122,11 @@ export class Turn {
         ),
       prepareStep: async (step) => {
         const prepared = await prepareStep?.(step);
-        const model = resolveModel(prepared?.model ?? step.model);
-        return { ...prepared, model: steps.model(model, policy) };
+        return { ...prepared, model: steps.model(prepared?.model ?? step.model, policy) };
       },
+      toolApproval: (request) => steps.approve({ ...request, toolApproval }),
       experimental_download: steps.download(call.experimental_download),
-      experimental_repairToolCall:
+      repairToolCall:
         repair &&
         ((broken) =>
           steps.run("repair a tool call", broken.toolCall.toolCallId, () => repair(broken))),
