@@ -32,6 +32,7 @@ from pydantic import BaseModel
 
 import shop
 import taskhold
+from hosts import unshared
 from shop import note
 from taskhold.langgraph import agent
 
@@ -41,7 +42,7 @@ APPS = {}
 
 async def app(scope, receive, send):
     chosen = Path("chosen").read_text() if scope["type"] == "http" else "guide"
-    await APPS[chosen](scope, receive, send)
+    await APPS[chosen](unshared(scope), receive, send)
 
 
 class Text(TypedDict):

@@ -17,6 +17,7 @@ from uvicorn.importer import import_from_string
 
 import shop
 import taskhold
+from hosts import unshared
 from shop import note
 from taskhold.openai_agents import agent
 
@@ -24,7 +25,7 @@ from taskhold.openai_agents import agent
 async def app(scope, receive, send):
     """Serves the app that the test has named in a file."""
     if scope["type"] == "http":
-        await import_from_string(Path("app.name").read_text())(scope, receive, send)
+        await import_from_string(Path("app.name").read_text())(unshared(scope), receive, send)
 
 
 look_up = function_tool(shop.look_up)

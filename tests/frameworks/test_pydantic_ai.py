@@ -44,6 +44,7 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import CombinedToolset
 
 import taskhold
+from hosts import unshared
 from model import Model
 from rig import ROOT, SECRET, Node, Task, code_block, until
 from taskhold._adapter import serve
@@ -58,7 +59,7 @@ class Host:
     node: Node
 
     async def __call__(self, scope, receive, send):
-        await self.app(scope, receive, send)
+        await self.app(unshared(scope), receive, send)
 
     def send(self, mine, text="go", *parts, context=None, **options) -> Task:
         self.app = agent(mine, secret=SECRET, **options)

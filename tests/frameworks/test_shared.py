@@ -34,7 +34,7 @@ async def app(scope, receive, send):
     await (asks if os.path.exists("ask") else plain)(scope, receive, send)
 """
     (tmp_path / "page.py").write_text("\n".join(["import os", first, tool, helpers, app]))
-    with Stack(tmp_path, "page:app") as stack:
+    with Stack(tmp_path, "page:app", shared=False) as stack:
         task = stack.node.send("refund A-1").answer("yes").settled("COMPLETED")
         assert task.artifact("answer") == "Done: A-1 costs 30 euros; paid 30 euros; bye."
 
