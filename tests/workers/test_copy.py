@@ -20,7 +20,8 @@ STALL = """
     CREATE TRIGGER stall BEFORE INSERT ON words EXECUTE FUNCTION stall()
 """
 STALLED = """
-    SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'
+    SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event = 'PgSleep'
 """
 
 
