@@ -43,7 +43,7 @@ def test_twenty_turns_after_an_attachment_store_it_once(kind, tmp_path, running,
         assert said.startswith(str(ATTACHMENT_BYTES)) and said.count("|") == turn
     grown = stored() - before
     print(f"{kind}: grew by {grown} bytes")
-    # Base64 makes a file a third larger.
+    # Base64 makes a file a third larger. At full size, this comes to just under 15 MB.
     assert grown < ATTACHMENT_BYTES * 4 / 3 + 1_600_000
     assert first.get()["history"][0]["parts"][1] == file
 
