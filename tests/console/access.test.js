@@ -50,6 +50,14 @@ test.describe(() => {
   });
 });
 
+test.describe(() => {
+  test.use({ config: `tenants.default = { agent = "demo", keys = { web = "${TENANT_KEY}" } }` });
+
+  test("with no admin key, the console says what to set", async ({ request, server }) => {
+    expect(await (await request.get(`${server.url}/console`)).text()).toContain("`admin_key`");
+  });
+});
+
 test("the files are served with a strict policy and an ETag", async ({ request, server }) => {
   for (const path of ["/console", "/console/main.js", "/console/icon.svg"]) {
     const headers = (await request.get(server.url + path)).headers();

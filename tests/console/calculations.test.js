@@ -29,20 +29,21 @@ test("a day's wait leaves the steps around it most of the width", async ({ page 
   expect(positions.map((position) => Math.round(position * 39))).toEqual([0, 10, 19, 39]);
 });
 
-test("each finished task is counted in one bucket, and a drop in the total counts as zero", async ({
-  page,
-}) => {
-  const completedBySecond = { 12: 100, 17: 103, 22: 104, 41: 90, 46: 92 };
-  const samples = Object.entries(completedBySecond).map(([second, completed]) => ({
-    at: new Date(second * 1000).toISOString(),
-    finished: { TASK_STATE_COMPLETED: completed },
-  }));
-  const sort = ({ toBuckets }, samples) => toBuckets(samples, { buckets: 5, bucketMs: 10_000 });
-  const buckets = await withModule(page, "series.js", sort, samples);
-  expect(buckets.map(({ finished }) => finished.TASK_STATE_COMPLETED ?? 0)).toEqual([
-    0, 3, 1, 0, 2,
-  ]);
-  expect(buckets.map(({ samples }) => samples.length)).toEqual([0, 2, 1, 0, 2]);
+test("each finished task is counted in one bucket, with or without a sample", async ({ page }) => {
+  const at = (second) => new Date(second * 1000).toISOString();
+  const completedBySecond = { 0: 9, 60: 1, 110: 2, 120: 4, 240: 8 };
+  const overview = {
+    now: at(239),
+    samples: [{ at: at(239) }],
+    finished: Object.entries(completedBySecond).map(([second, completed]) => ({
+      at: at(second),
+      states: { TASK_STATE_COMPLETED: completed },
+    })),
+  };
+  const sort = ({ toBuckets }, overview) => toBuckets(overview, { buckets: 3, bucketMs: 60_000 });
+  const buckets = await withModule(page, "series.js", sort, overview);
+  expect(buckets.map(({ finished }) => finished.TASK_STATE_COMPLETED)).toEqual([3, 4, 8]);
+  expect(buckets.map(({ samples }) => samples.length)).toEqual([0, 0, 1]);
 });
 
 test("a duration has at most two units, and is never rounded up", async ({ page }) => {

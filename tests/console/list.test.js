@@ -1,4 +1,4 @@
-// Tests finding tasks, from the list and from the overview.
+// Tests paging and filtering the list of tasks.
 
 import { expect, test } from "./fixtures.js";
 
@@ -43,7 +43,8 @@ test("filters narrow the list, and are kept in the URL", async ({ page, ui, serv
   await ui.open(server, "/tasks");
   await expect(ui.titles).toHaveText(["fail", "theirs", "ours"]);
 
-  await ui.combobox("Tenant").selectOption("acme");
+  await ui.combobox("Tenant").fill("acme");
+  await page.keyboard.press("Enter");
   await expect(ui.titles).toHaveText(["fail", "theirs"]);
   await ui.combobox("State").selectOption("Failed");
   await ui.combobox("Changed").selectOption("Last hour");
@@ -65,27 +66,4 @@ test("filters narrow the list, and are kept in the URL", async ({ page, ui, serv
   await ui.button("Clear").click();
   await expect(ui.titles).toHaveCount(3);
   await expect(ui.textbox("Caller")).toHaveValue("");
-});
-
-test("the overview counts a known workload, and leads to it", async ({ page, ui, server }) => {
-  // Throughput is counted from the first sample that the server keeps.
-  const overview = async () => (await page.request.get(`${server.url}/admin/overview`)).json();
-  await expect.poll(async () => (await overview()).samples.length).toBeGreaterThan(1);
-  for (const text of ["one", "two", "fail", "ask"]) await server.send(text);
-  await server.send("ask", { tenant: "acme" });
-  await ui.open(server);
-
-  await expect(ui.region("Figures")).toContainText("Input required2");
-  await expect(ui.region("Figures")).toContainText("Finished in 5 min31 failed");
-  await expect(ui.region("Latest failures")).toContainText("This task failed, as asked.");
-
-  const states = page.getByRole("slider", { name: "States" });
-  await states.focus();
-  await page.keyboard.press("End");
-  await expect(states).toHaveAttribute("aria-valuetext", /Working 0, Input required 2/);
-  await expect(states).toContainText("Input required2");
-
-  const acme = ui.region("Tenants").getByRole("row", { name: "acme" });
-  await acme.getByRole("link", { name: "1" }).click();
-  await expect(ui.titles).toHaveText(["ask"]);
 });

@@ -49,7 +49,7 @@ test.describe(() => {
         .then(() => ui.button("Sign in").click());
     await ui.open(server, "/send");
     await signIn(FIRST_KEY);
-    await ui.combobox("Tenant").selectOption("acme");
+    await ui.combobox("Tenant").fill("acme");
     await ui.textbox("Message").fill("my words");
     await ui.region("Examples").getByRole("button", { name: /^ask/ }).click();
     await ui.link("Tasks").click();
@@ -60,7 +60,8 @@ test.describe(() => {
     await server.restart(config(SECOND_KEY, ["default"]));
     await signIn(SECOND_KEY);
     await expect(ui.textbox("Message")).toHaveValue("my words\nask");
-    await expect(ui.combobox("Tenant").locator(":checked")).toHaveText("acme (not served)");
+    await expect(ui.combobox("Tenant")).toHaveValue("acme");
+    await expect(page.getByText("This node lists no tenant “acme”")).toBeVisible();
     await ui.button("Send").click();
     await expect(page.getByRole("alert")).toHaveText("This node has no such tenant");
 
@@ -102,5 +103,19 @@ onPostgres(
     await expect.poll(async () => (await cancel()).status()).toBe(200);
     await expect(ui.activity).toContainText("Canceled");
     await expect(page.getByRole("alert")).toBeHidden();
+
+    await ui.link("Tenants").click();
+    await ui.button("New tenant").click();
+    await ui.textbox("Id").fill("acme");
+    await page.getByLabel("Open to everyone").check();
+    await ui.button("Create the tenant").click();
+    await expect(() => otherNode.send("order 7731", { tenant: "acme" })).toPass();
+    await ui.textbox("Search tasks").fill("7731");
+    await page.keyboard.press("Enter");
+    await expect(ui.titles).toHaveText(["order 7731"]);
+    await ui.open(otherNode, "/audit");
+    await expect(page.getByRole("rowheader")).toHaveText(["Save a tenant"]);
+    // The other node stops before the page does.
+    await page.close();
   },
 );

@@ -68,7 +68,7 @@ test.describe(() => {
     await server.send("no webhook");
     await server.send("unheard", { webhook: receiver.url });
     await ui.open(server, "/");
-    await page.getByRole("link", { name: /Pending webhooks.*1 failing/ }).click();
+    await page.getByRole("link", { name: /^With failing webhooks 1/ }).click();
     await expect(page.getByLabel("Webhooks")).toHaveValue("failing");
     await expect(page.locator("table.tasks tbody tr")).toHaveText([/unheard/]);
   });

@@ -22,7 +22,8 @@ export const startTravel = () =>
 
 async function start(program, flagsFor, config) {
   const cwd = await mkdtemp(join(tmpdir(), "taskhold-"));
-  if (config) await writeFile(join(cwd, "taskhold.toml"), config);
+  const configure = (text) => writeFile(join(cwd, "taskhold.toml"), text);
+  if (config) await configure(config);
   let running = await launch(program, flagsFor("127.0.0.1:0"), cwd);
   const { url } = running;
   return {
@@ -32,8 +33,9 @@ async function start(program, flagsFor, config) {
     send: (text, options) => send(url, text, options),
     stop: () => running.stop(),
     kill: (signal) => running.kill(signal),
+    configure,
     async restart(newConfig) {
-      if (newConfig) await writeFile(join(cwd, "taskhold.toml"), newConfig);
+      if (newConfig) await configure(newConfig);
       running = await launch(program, flagsFor(new URL(url).host), cwd);
     },
     async remove() {

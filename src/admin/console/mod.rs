@@ -48,15 +48,17 @@ static ASSETS: &[File] = &files! {
     "image/svg+xml": "icon.svg";
     "text/css":
         "base.css" "chat.css" "children.css" "list.css" "overview.css" "shell.css" "task.css"
-        "timeline.css" "widgets.css";
+        "tenants.css" "timeline.css" "widgets.css";
     "text/javascript":
-        "actions.js" "activity.js" "api.js" "changes.js" "chart.js" "chat.js" "children.js"
-        "command.js" "composer.js" "content.js" "dialog.js" "dom.js" "drafts.js" "entries.js"
-        "focus.js" "follow.js" "format.js" "icons.js" "json.js" "list.js" "live.js" "main.js"
-        "more.js" "overview.js" "parts.js" "pieces.js" "retry.js" "router.js" "rows.js" "scale.js"
-        "schedules.js" "screen.js" "send.js" "sender.js" "series.js" "server.js" "shell.js"
-        "sign-in.js" "signal.js" "states.js" "task.js" "tenants.js" "theme.js" "timeline.js"
-        "toast.js" "tokens.js" "versions.js" "webhooks.js" "widgets.js";
+        "actions.js" "activity.js" "api.js" "audit.js" "bulk.js" "changes.js" "chart.js" "chat.js"
+        "children.js" "chooser.js" "command.js" "composer.js" "content.js" "dialog.js" "dom.js"
+        "drafts.js" "entries.js" "figures.js" "filters.js" "focus.js" "follow.js" "format.js"
+        "icons.js" "json.js" "keys.js" "list.js" "live.js" "main.js" "more.js" "overview.js"
+        "parts.js" "pieces.js" "retry.js" "router.js" "rows.js" "scale.js" "schedules.js"
+        "screen.js" "send.js" "sender.js" "series.js" "server.js" "shell.js" "sign-in.js"
+        "signal.js" "states.js" "task.js" "tenant-api.js" "tenant-form.js" "tenant-list.js"
+        "tenant.js" "tenants.js" "theme.js" "timeline.js" "toast.js" "tokens.js" "versions.js"
+        "webhooks.js" "widgets.js";
 };
 
 /// One ETag for all the files, since files from different builds do not work together.

@@ -5,7 +5,7 @@ import * as api from "./api.js";
 import { openDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { retry } from "./retry.js";
-import { listLink } from "./router.js";
+import { lastListLink } from "./router.js";
 import { signal } from "./signal.js";
 import { FINISHED_STATES } from "./states.js";
 import { toast } from "./toast.js";
@@ -41,6 +41,16 @@ export function actionsView(detail, refresh) {
 /** @param {TaskDetail} detail */
 const eraseButton = (detail) => button("trash", "Erase", { onclick: () => erase(detail) });
 
+export const keepResultsField = () => [
+  h("label.row", {}, h("input", { type: "checkbox", name: "keep" }), "Keep the saved results"),
+  h(
+    "p.muted.small",
+    {},
+    "A step with the same name and another input then gets the result that was saved, and " +
+      "does not run again. Choose this only if the old result is still right for the new input.",
+  ),
+];
+
 /**
  * @param {string} id
  * @param {() => void} refresh
@@ -51,15 +61,7 @@ function resume(id, refresh) {
     text:
       "It goes on with the present code, and every step that does not match a saved one runs as " +
       "new. So a step that was renamed, or whose input changed, does its work a second time.",
-    fields: [
-      h("label.row", {}, h("input", { type: "checkbox", name: "keep" }), "Keep the saved results"),
-      h(
-        "p.muted.small",
-        {},
-        "A step with the same name and another input then gets the result that was saved, and " +
-          "does not run again. Choose this only if the old result is still right for the new input.",
-      ),
-    ],
+    fields: keepResultsField(),
     confirmLabel: "Resume the task",
     async onConfirm(value) {
       await api.resume(id, Boolean(value("keep")));
@@ -101,7 +103,7 @@ function erase({ id, state, children }) {
     async onConfirm(_, goTo) {
       await api.erase(id);
       toast("Erased the task");
-      goTo(listLink(), { replace: true });
+      goTo(lastListLink(), { replace: true });
     },
   });
 }

@@ -122,23 +122,29 @@ const taskPath = (id) => `tasks/${encodeURIComponent(id)}`;
  * @param {AbortSignal} [signal]
  * @param {(text: string) => any} [parse] `parseExact`, for what users and agents wrote
  */
-async function get(path, signal, parse = JSON.parse) {
+export async function get(path, signal, parse = JSON.parse) {
   return parse((await request(path, { signal }, READ_TIMEOUT_MS)).text);
 }
 
-/**
- * @param {string} path
- * @param {object | string} [fields] an object, or its JSON
- * @param {number} [timeoutMs]
- */
-async function post(path, fields = {}, timeoutMs = COMMAND_TIMEOUT_MS) {
-  const headers = { "Content-Type": "application/json" };
-  const body = typeof fields === "string" ? fields : JSON.stringify(fields);
-  return parseExact((await request(path, { method: "POST", headers, body }, timeoutMs)).text);
-}
+/** @param {"POST" | "PUT"} method */
+const withBody =
+  (method) =>
+  /**
+   * @param {string} path
+   * @param {object | string} [fields] an object, or its JSON
+   * @param {number} [timeoutMs]
+   */
+  async (path, fields = {}, timeoutMs = COMMAND_TIMEOUT_MS) => {
+    const headers = { "Content-Type": "application/json" };
+    const body = typeof fields === "string" ? fields : JSON.stringify(fields);
+    return parseExact((await request(path, { method, headers, body }, timeoutMs)).text);
+  };
+
+export const post = withBody("POST");
+export const put = withBody("PUT");
 
 /** @param {string} path */
-const remove = (path) => request(path, { method: "DELETE" }, SLOW_COMMAND_TIMEOUT_MS);
+export const remove = (path) => request(path, { method: "DELETE" }, SLOW_COMMAND_TIMEOUT_MS);
 
 /**
  * Throws unless the server accepts this key.
@@ -163,7 +169,7 @@ export const list = (query, signal) => get(withQuery("tasks", query), signal);
  * Returns a function that reads the task. It uses the ETag to download the task only if it has
  * changed.
  * @param {string} id
- * @param {AbortSignal} signal
+ * @param {AbortSignal} [signal]
  * @returns {() => Promise<TaskDetail>}
  */
 export function taskReader(id, signal) {
@@ -299,3 +305,24 @@ export const formerVersions = async (signal) => (await get("versions", signal)).
  */
 export const moveOn = (agent, version) =>
   post("versions/move", { agent, version }, SLOW_COMMAND_TIMEOUT_MS);
+
+/**
+ * @param {BulkAction} action
+ * @param {import("./router.js").Query} filter
+ * @returns {Promise<{ tasks: number, asOf: Time }>}
+ */
+export const previewBulk = (action, filter) => post(`bulk/${action}`, { filter });
+
+/**
+ * @param {BulkAction} action
+ * @param {{ filter: import("./router.js").Query, asOf: Time, pageToken?: string, keep: boolean }} batch
+ * @returns {Promise<BulkBatch>}
+ */
+export const actOnBatch = (action, batch) => post(`bulk/${action}`, batch, SLOW_COMMAND_TIMEOUT_MS);
+
+/**
+ * @param {import("./router.js").Query} query
+ * @param {AbortSignal} signal
+ * @returns {Promise<AuditPage>}
+ */
+export const audit = (query, signal) => get(withQuery("audit", query), signal);

@@ -13,6 +13,7 @@ import { card } from "./widgets.js";
  * @property {string} title
  * @property {"bars" | "areas" | "lines"} shape bars and areas are stacked
  * @property {Series[]} series
+ * @property {boolean} [isFromStore] whether it has values for buckets in which no sample was taken
  * @property {string} emptyText the text to show while every value is zero
  * @typedef {{ x: number, low: number, high: number }} Point
  */
@@ -74,16 +75,20 @@ export function chartView(chart, buckets, caption) {
   );
 }
 
+/** @type {(chart: Chart, bucket: Bucket) => boolean} */
+const hasData = ({ isFromStore }, { samples }) => isFromStore || samples.length > 0;
+
 /**
  * @param {Chart} chart
  * @param {Bucket[]} buckets
  * @returns {Point[][]}
  */
-function stackSeries({ shape, series }, buckets) {
+function stackSeries(chart, buckets) {
+  const { shape, series } = chart;
   const baseline = buckets.map(() => 0);
   return series.map(({ value }) =>
     buckets.flatMap((bucket, x) => {
-      if (!bucket.samples.length) return [];
+      if (!hasData(chart, bucket)) return [];
       const low = baseline[x] ?? 0;
       const high = low + value(bucket);
       if (shape !== "lines") baseline[x] = high;
@@ -141,8 +146,9 @@ function drawSegment(shape, points) {
  * @param {Chart} chart
  * @param {Bucket[]} buckets
  */
-function sliderProps({ title, series }, buckets) {
-  const first = buckets.findIndex(({ samples }) => samples.length);
+function sliderProps(chart, buckets) {
+  const { title, series } = chart;
+  const first = buckets.findIndex((bucket) => hasData(chart, bucket));
   const last = buckets.length - 1;
   const found = buckets.findIndex(({ start }) => start === selectedBuckets.get(title));
   const selectedIndex = found < 0 ? last : found;
@@ -165,7 +171,7 @@ function sliderProps({ title, series }, buckets) {
     "aria-valuemin": first,
     "aria-valuemax": last,
     "aria-valuenow": selectedIndex,
-    "aria-valuetext": `${timeOfDay(bucket.start)}: ${bucket.samples.length ? values.join(", ") : NO_DATA}`,
+    "aria-valuetext": `${timeOfDay(bucket.start)}: ${hasData(chart, bucket) ? values.join(", ") : NO_DATA}`,
     onfocus: () => selectBucket(selectedIndex),
     onblur: () => selectBucket(),
     onpointerleave: () => selectBucket(),
@@ -191,7 +197,8 @@ function sliderProps({ title, series }, buckets) {
  * @param {Chart} chart
  * @param {Bucket[]} buckets
  */
-function tooltip({ title, series }, buckets) {
+function tooltip(chart, buckets) {
+  const { title, series } = chart;
   const index = buckets.findIndex(({ start }) => start === selectedBuckets.get(title));
   const bucket = buckets[index];
   if (!bucket) return undefined;
@@ -206,7 +213,7 @@ function tooltip({ title, series }, buckets) {
       "div.tooltip",
       {},
       h("strong", {}, timeOfDay(bucket.start)),
-      bucket.samples.length ? lines : h("div", {}, NO_DATA),
+      hasData(chart, bucket) ? lines : h("div", {}, NO_DATA),
     ),
   );
 }

@@ -12,7 +12,7 @@ import { watch } from "./live.js";
 import { limitedList } from "./more.js";
 import { dataView } from "./parts.js";
 import { extendTask } from "./pieces.js";
-import { listLink, taskLink } from "./router.js";
+import { lastListLink, listLink, taskLink } from "./router.js";
 import { FINISHED_STATES } from "./states.js";
 import { toast } from "./toast.js";
 import {
@@ -80,7 +80,7 @@ function heading(id, conversation) {
       h(
         "div.breadcrumbs.muted",
         {},
-        h("a", { href: listLink() }, "Tasks"),
+        h("a", { href: lastListLink() }, "Tasks"),
         icon("right"),
         h("a", { href: taskLink(id) }, h("code", {}, shortId(id))),
       ),

@@ -48,3 +48,14 @@ export function formProps(submit) {
     },
   };
 }
+
+/**
+ * Returns the props of a form that applies its fields, trimmed, as soon as one has changed.
+ * @param {(field: (name: string) => string) => void} apply
+ */
+export const filterFormProps = (apply) => ({
+  ...formProps((field) => apply((name) => field(name).trim())),
+  onchange: (/** @type {Event} */ event) =>
+    /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit(),
+  "aria-label": "Filters",
+});

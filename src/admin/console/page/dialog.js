@@ -15,11 +15,12 @@ import { button } from "./widgets.js";
  * @property {string} text explains what will happen
  * @property {import("./dom.js").View} [fields]
  * @property {string} confirmLabel the label of the button that confirms
- * @property {string} [progress] what is shown while the action runs
+ * @property {string | (() => import("./dom.js").View)} [progress] what is shown while the action runs
+ * @property {() => void} [onStop] asks the running action to end early
  * @property {boolean} [isDestructive]
- * @property {(field: (name: string) => string, goTo: typeof navigate) => Promise<unknown>} onConfirm
+ * @property {(field: (name: string) => string, goTo: typeof navigate) => Promise<unknown>} [onConfirm]
  *   If it throws, the dialog stays open and shows the error. `goTo` does nothing if the user has
- *   left the page meanwhile.
+ *   left the page meanwhile. A dialog without `onConfirm` only informs.
  */
 
 /** @type {(DialogOptions & { key: number, command: Command }) | undefined} */
@@ -40,12 +41,13 @@ export const closeDialog = () => document.querySelector("dialog")?.close();
 export function dialogView() {
   if (!current) return undefined;
   const { key, title, text, fields, confirmLabel, isDestructive, onConfirm, command } = current;
+  const { progress = "Working…", onStop } = current;
   const { isBusy } = command;
   const isOpen = () => current?.command === command;
   const form = formProps((field, element) =>
     command.run(async () => {
       try {
-        await onConfirm(field, (link, options) => isOpen() && navigate(link, options));
+        await onConfirm?.(field, (link, options) => isOpen() && navigate(link, options));
       } catch (error) {
         if (!isOpen())
           failureToast(`“${confirmLabel}” failed. ${/** @type {Error} */ (error).message}`);
@@ -81,11 +83,16 @@ export function dialogView() {
       fields,
       command.errorView(),
       h(
-        "div.row.end",
+        "div.row.end.wrap",
         {},
         isBusy
-          ? h("span.muted.small", { role: "status" }, current.progress ?? "Working…")
-          : button(undefined, "Go back", { onclick: closeDialog }),
+          ? h(
+              "span.row.muted.small",
+              { role: "status" },
+              typeof progress === "string" ? progress : progress(),
+            )
+          : onConfirm && button(undefined, "Go back", { onclick: closeDialog }),
+        isBusy && onStop && button(undefined, "Stop", { onclick: onStop }),
         button(undefined, confirmLabel, {
           type: "submit",
           class: isDestructive ? "destructive" : "primary",

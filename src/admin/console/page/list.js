@@ -1,32 +1,29 @@
-// The page that lists tasks. The filters and the page token are kept in the URL.
+// The page that lists and searches tasks. The filters and the page token are kept in the URL.
 
 import * as api from "./api.js";
-import { formProps } from "./command.js";
+import { bulkButtons } from "./bulk.js";
 import { h } from "./dom.js";
-import { DAY, formatCount, HOUR, MINUTE, plural } from "./format.js";
+import { filterForm, readFilters, toSelection } from "./filters.js";
+import { formatCount, plural } from "./format.js";
 import { icon } from "./icons.js";
 import { watch } from "./live.js";
-import { listLink, navigate, sendLink } from "./router.js";
-import { rowProps, stableTaskList, taskTitle } from "./rows.js";
-import { latestOverview, serverNow } from "./server.js";
-import { ALL_STATES, STATES } from "./states.js";
-import { badge, button, emptyState, field, liveView, relativeTime, select } from "./widgets.js";
+import { listLink, navigate, rememberFilters, sendLink } from "./router.js";
+import { pausedLabel, rowProps, stableTaskList, taskTitle } from "./rows.js";
+import { badge, button, emptyState, liveView, relativeTime, warning } from "./widgets.js";
 
 /** @import { Query } from "./router.js" */
 
+/**
+ * A page of tasks, with the address and the `since` that it was read for.
+ * @typedef {TaskList & { link: string, since: Query[string] }} ListRead
+ */
+
 const PAGE_SIZE = 25;
-const FILTERS = ["tenant", "state", "held", "within", "webhooks", "caller", "contextId"];
-const PERIODS = new Map([
-  ["15m", { label: "Last 15 minutes", ms: 15 * MINUTE }],
-  ["1h", { label: "Last hour", ms: HOUR }],
-  ["24h", { label: "Last 24 hours", ms: DAY }],
-  ["7d", { label: "Last 7 days", ms: 7 * DAY }],
-]);
 
 /**
  * The list that was last read. It is shown until the next read finishes, so that the scroll
  * position survives when the user turns a page or comes back from a task.
- * @type {{ link: string, taskList: TaskList } | undefined}
+ * @type {ListRead | undefined}
  */
 let lastRead;
 
@@ -36,93 +33,66 @@ let lastRead;
  * @returns {import("./screen.js").Page}
  */
 export function listPage(query, signal) {
-  /** @type {Query} */
-  const filters = Object.fromEntries(FILTERS.map((name) => [name, query.get(name) ?? ""]));
+  const filters = readFilters(query);
   const pageToken = query.get("page") ?? "";
   const link = listLink({ ...filters, page: pageToken });
-  const isFiltered = Object.values(filters).some(Boolean);
+  const firstPage = { ...filters, since: filters.within ? "" : filters.since };
+  rememberFilters(firstPage);
 
   async function read() {
-    const { within, ...exact } = filters;
-    const period = PERIODS.get(within ?? "");
-    const since = period && new Date(serverNow() - period.ms).toISOString();
-    const taskList = await api.list(
-      { ...exact, since, pageToken, pageSize: `${PAGE_SIZE}` },
-      signal,
-    );
-    lastRead = { link, taskList };
-    return taskList;
+    const selection = await toSelection(filters, signal);
+    const taskList = await api.list({ ...selection, pageToken, pageSize: `${PAGE_SIZE}` }, signal);
+    lastRead = { ...taskList, link, since: selection.since };
+    return lastRead;
   }
   const live = watch(read, signal);
-  const placeholderRead = lastRead;
+  const placeholder = lastRead;
+  /** @type {(latest: ListRead) => ListRead} */
   const stabilize = stableTaskList();
 
-  /** @param {TaskList} taskList */
-  const results = (taskList) => [
-    taskList.tasks.length ? table(taskList.tasks) : noTasksView(isFiltered, Boolean(pageToken)),
-    (taskList.tasks.length > 0 || pageToken) && pager(filters, pageToken, taskList),
-  ];
+  /** @param {ListRead} shown */
+  function results(shown) {
+    const { tasks, totalSize, indexing, since } = shown;
+    // A token works only with the `since` that it was made for, so a period stops moving while the
+    // user is past the first page.
+    const pageLink = (/** @type {string} */ page) =>
+      listLink(page ? { ...filters, since, page } : firstPage);
+    return [
+      indexing && warning("Some messages are not indexed yet, so this search may miss tasks."),
+      tasks.length ? table(tasks) : noTasksView(filters, Boolean(pageToken)),
+      (totalSize > 0 || pageToken) &&
+        pager(shown, Boolean(pageToken), shown.link === link ? pageLink : undefined),
+    ];
+  }
 
   function view() {
     const isWaiting = !live.value && !live.error;
-    const value = isWaiting ? placeholderRead?.taskList : live.value && stabilize(live.value);
-    const isOutdated = isWaiting && placeholderRead !== undefined && placeholderRead.link !== link;
+    const value = isWaiting ? placeholder : live.value && stabilize(live.value);
+    const isOutdated = value !== undefined && value.link !== link;
     const isPaused = !isWaiting && value !== live.value;
-    const liveStatus = h("span.muted.small", { class: isPaused ? "waiting" : "good" }, [
-      h("i.swatch"),
-      isPaused ? "Paused while you use the list" : "Live",
-    ]);
+    const status = isPaused ? pausedLabel() : h("span.muted.small.good", {}, h("i.swatch"), "Live");
+    const wayBack = h(
+      "p.padded",
+      {},
+      h("a", { href: listLink(firstPage) }, "Go to the first page"),
+    );
     return [
-      h("header.heading", {}, h("h1", {}, "Tasks"), !live.error && liveStatus),
-      filterForm(filters, isFiltered),
-      h("div.card.results", { "aria-busy": isOutdated }, liveView({ ...live, value }, results)),
+      h(
+        "header.heading",
+        {},
+        h("div.row.titled", {}, h("h1", {}, "Tasks"), !live.error && status),
+        bulkButtons(filters, live.refresh, signal),
+      ),
+      filterForm(filters),
+      h(
+        "div.card.results",
+        { "aria-busy": isOutdated },
+        liveView({ ...live, value }, results),
+        !value && live.error && pageToken && wayBack,
+      ),
     ];
   }
   return { title: () => "Tasks", view };
-}
-
-/**
- * @param {Query} filters
- * @param {boolean} isFiltered
- */
-function filterForm(filters, isFiltered) {
-  const form = formProps((value) =>
-    navigate(listLink(Object.fromEntries(FILTERS.map((name) => [name, value(name).trim()])))),
-  );
-  /** @param {Event} event */
-  const onchange = (event) => /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit();
-  /** @type {(name: string, anyLabel: string, options: [string, string][]) => import("./dom.js").View} */
-  const choice = (name, anyLabel, options) => {
-    const value = filters[name] ?? "";
-    // A link may name a tenant that has not been loaded yet, or that no longer exists.
-    if (value && !options.some(([known]) => known === value)) options.push([value, value]);
-    return select({ name, value }, [["", anyLabel], ...options]);
-  };
-  /** @param {string} name */
-  const text = (name) =>
-    h("input", { name, value: filters[name], placeholder: "Any", autocomplete: "off" });
-
-  /** @type {[string, string][]} */
-  const tenants = latestOverview()?.tenants.map(({ id }) => [id, id]) ?? [];
-  /** @type {[string, string][]} */
-  const states = ALL_STATES.map((state) => [state, STATES[state].label]);
-  /** @type {[string, string][]} */
-  const periods = [...PERIODS].map(([value, { label }]) => [value, label]);
-  return h(
-    "form.filters",
-    { ...form, onchange, "aria-label": "Filters" },
-    field("Tenant", choice("tenant", "All tenants", tenants)),
-    field("State", choice("state", "Any state", states)),
-    field("Held", choice("held", "Any", [["true", "Only held"]])),
-    field("Changed", choice("within", "Any time", periods)),
-    field("Webhooks", choice("webhooks", "Any", [["failing", "Failing"]])),
-    field("Caller", text("caller")),
-    field("Context", text("contextId")),
-    button(undefined, "Clear", {
-      "aria-disabled": !isFiltered,
-      onclick: () => navigate(listLink()),
-    }),
-  );
 }
 
 /** @param {TaskSummary[]} tasks */
@@ -146,62 +116,49 @@ function row(task) {
 }
 
 /**
- * Draws the paging buttons. The API has no token for the previous page, so each entry in the
- * browser's history stores the tokens of the pages before it.
- * @param {Query} filters
- * @param {string} token
  * @param {TaskList} taskList
+ * @param {boolean} isLaterPage
+ * @param {((token: string) => string) | undefined} pageLink undefined while another list stands in
+ *   for one that is loading, because its tokens would not work
  */
-function pager(filters, token, { tasks, nextPageToken, totalSize }) {
-  /** @type {string[]} */
-  const earlierTokens = history.state?.earlierTokens ?? [];
-  /** @type {(page: string | undefined, earlierTokens: string[]) => (event: MouseEvent) => void} */
-  const goToPage = (page, earlierTokens) => (event) => {
-    navigate(listLink({ ...filters, page }), { state: { earlierTokens } });
-    // Only a mouse click scrolls to the top. A keyboard user's focus should stay visible on the
-    // button.
-    if (event.detail > 0) scrollTo(0, 0);
-  };
-  const newer = token ? goToPage(earlierTokens.at(-1), earlierTokens.slice(0, -1)) : undefined;
-  // While a page loads, the previous one is still shown, and its next token is the current token.
-  const hasOlder = nextPageToken && nextPageToken !== token;
-  const older = hasOlder ? goToPage(nextPageToken, [...earlierTokens, token]) : undefined;
-
-  // A page that was opened from a shared link has no earlier tokens, so its position is unknown.
-  const isPositionKnown = tasks.length > 0 && (earlierTokens[0] ?? token) === "";
-  const before = earlierTokens.length * PAGE_SIZE;
-  const range = isPositionKnown
-    ? `${formatCount(before + 1)}–${formatCount(before + tasks.length)} of `
-    : "";
+function pager(taskList, isLaterPage, pageLink) {
+  const { tasks, offset, totalSize, more, previousPageToken, nextPageToken } = taskList;
+  /** @type {(token: string, isEnabled: boolean) => import("./dom.js").Props} */
+  const turnProps = (token, isEnabled) => ({
+    type: "button",
+    "aria-disabled": !isEnabled,
+    onclick(/** @type {MouseEvent} */ event) {
+      if (!isEnabled || !pageLink) return;
+      navigate(pageLink(token));
+      // Only a mouse click scrolls to the top. A keyboard user's focus should stay visible on the
+      // button.
+      if (event.detail > 0) scrollTo(0, 0);
+    },
+  });
+  const range = `${formatCount(offset + 1)}–${formatCount(offset + tasks.length)} of `;
+  const total = `${more ? "more than " : ""}${plural(totalSize, "task")}`;
   return h(
     "nav.pager",
     { "aria-label": "Paging" },
-    h("span.muted", {}, range + plural(totalSize, "task")),
-    button("left", "Newer", { onclick: newer, "aria-disabled": !token }),
-    h(
-      "button.button",
-      { type: "button", onclick: older, "aria-disabled": !nextPageToken },
-      "Older",
-      icon("right"),
-    ),
+    h("span.muted", {}, tasks.length ? range + total : total),
+    button("left", "Newer", turnProps(previousPageToken, isLaterPage)),
+    h("button.button", turnProps(nextPageToken, Boolean(nextPageToken)), "Older", icon("right")),
   );
 }
 
 /**
- * @param {boolean} isFiltered
+ * @param {Query} filters
  * @param {boolean} isLaterPage
  */
-function noTasksView(isFiltered, isLaterPage) {
+function noTasksView(filters, isLaterPage) {
   if (isLaterPage)
     return emptyState("inbox", "No older tasks", "These have changed or been erased.");
-  if (isFiltered) {
+  if (Object.values(filters).some(Boolean)) {
+    const advice = filters.q
+      ? "A search finds whole words, the start of an id, or its last eight characters."
+      : "A tenant, a caller or a context must match exactly.";
     const all = h("a.button", { href: listLink() }, "Show all tasks");
-    return emptyState(
-      "search",
-      "No task matches",
-      "A caller or a context must match exactly.",
-      all,
-    );
+    return emptyState("search", "No task matches", advice, all);
   }
   const send = h("a.button.primary", { href: sendLink() }, "Send a message");
   return emptyState(

@@ -1,6 +1,7 @@
 // The console's entry point. It opens the page that the URL names, inside the shell.
 
 import { adminKey, authEvents } from "./api.js";
+import { auditPage } from "./audit.js";
 import { chatPage } from "./chat.js";
 import { closeDialog, dialogView } from "./dialog.js";
 import { h } from "./dom.js";
@@ -10,10 +11,12 @@ import { route } from "./router.js";
 import { schedulesPage } from "./schedules.js";
 import { mount, redraw } from "./screen.js";
 import { sendPage } from "./send.js";
-import { readOverview } from "./server.js";
+import { readServerTime } from "./server.js";
 import { listenForShortcuts, shell } from "./shell.js";
 import { signInPage } from "./sign-in.js";
 import { taskPage } from "./task.js";
+import { tenantPage } from "./tenant.js";
+import { tenantListPage } from "./tenant-list.js";
 import { followTheme } from "./theme.js";
 import { versionsPage } from "./versions.js";
 import { emptyState } from "./widgets.js";
@@ -34,11 +37,15 @@ function openPage(signal) {
   if (path === "/") return overviewPage(query, signal);
   if (path === "/send") return sendPage(query, signal);
 
-  // The other pages are drawn without waiting for the server's tenants and clock.
-  readOverview(signal).then(redraw, () => {});
+  // The other pages are drawn without waiting for the server's clock.
+  readServerTime(signal).then(redraw, () => {});
   if (path === "/tasks") return listPage(query, signal);
   if (path === "/schedules") return schedulesPage(signal);
   if (path === "/versions") return versionsPage(signal);
+  if (path === "/audit") return auditPage(query, signal);
+  if (path === "/tenants") return tenantListPage(query, signal);
+  const tenant = decodeOrEmpty(path.match(/^\/tenants\/(.+)$/)?.[1] ?? "");
+  if (tenant) return tenantPage(tenant, signal);
   const [, encodedId = "", isChat] = path.match(/^\/tasks\/(.+?)(\/conversation)?$/) ?? [];
   const id = decodeOrEmpty(encodedId);
   if (id) return isChat ? chatPage(id, signal) : taskPage(id, signal);

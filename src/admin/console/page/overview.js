@@ -3,13 +3,14 @@
 import * as api from "./api.js";
 import { chartView } from "./chart.js";
 import { h } from "./dom.js";
-import { formatCount, formatDuration, MINUTE, plural, SECOND, shortId } from "./format.js";
+import { figuresView } from "./figures.js";
+import { formatCount, MINUTE, plural, SECOND, shortId } from "./format.js";
 import { icon } from "./icons.js";
 import { watch } from "./live.js";
 import { listLink, sendLink, withQuery } from "./router.js";
-import { rowProps, stableTaskList, taskTitle } from "./rows.js";
+import { pausedLabel, rowProps, stableTaskList, taskTitle } from "./rows.js";
 import { toBuckets } from "./series.js";
-import { latestOverview, readOverview } from "./server.js";
+import { readOverview } from "./server.js";
 import { countTasks, FINISHED_STATES, STATES, UNFINISHED_STATES } from "./states.js";
 import { tenantsView } from "./tenants.js";
 import { tokensView } from "./tokens.js";
@@ -27,7 +28,8 @@ const DEFAULT_RANGE = {
 };
 const RANGES = [
   DEFAULT_RANGE,
-  { id: "15m", label: "15 min", buckets: 60, bucketMs: 15 * SECOND, bucketLabel: "15 s" },
+  // The server keeps only one sample for each minute beyond the last few.
+  { id: "15m", label: "15 min", buckets: 15, bucketMs: MINUTE, bucketLabel: "minute" },
   { id: "1h", label: "1 h", buckets: 60, bucketMs: MINUTE, bucketLabel: "minute" },
 ];
 
@@ -35,6 +37,7 @@ const RANGES = [
 const THROUGHPUT = {
   title: "Throughput",
   shape: "bars",
+  isFromStore: true,
   emptyText: "No task has finished in this time",
   series: FINISHED_STATES.map((state) => ({
     ...STATES[state],
@@ -69,7 +72,7 @@ const BACKLOG = {
   ],
 };
 
-/** @typedef {{ overview: Overview, asking: TaskList, failed: TaskList }} OverviewData */
+/** @typedef {{ overview: Overview } & Record<"asking" | "failed" | "undelivered", TaskList>} OverviewData */
 
 /**
  * The data that was last read. It is shown while the page loads again.
@@ -87,11 +90,12 @@ export function overviewPage(query, signal) {
 
   async function read() {
     const overview = await readOverview(signal);
-    const [asking, failed] = await Promise.all([
+    const [asking, failed, undelivered] = await Promise.all([
       api.list({ state: "TASK_STATE_INPUT_REQUIRED", pageSize: "4" }, signal),
       api.list({ state: "TASK_STATE_FAILED", pageSize: "4" }, signal),
+      api.list({ webhooks: "failing", pageSize: "1" }, signal),
     ]);
-    lastRead = { overview, asking, failed };
+    lastRead = { overview, asking, failed, undelivered };
     return lastRead;
   }
   const live = watch(read, signal, { pauseMs: 3 * SECOND });
@@ -99,14 +103,14 @@ export function overviewPage(query, signal) {
   const [stabilizeAsking, stabilizeFailed] = [stableTaskList(), stableTaskList()];
 
   /** @param {OverviewData} data */
-  function content({ overview, asking, failed }) {
-    const buckets = toBuckets(overview.samples, range);
+  function content({ overview, asking, failed, undelivered }) {
+    const buckets = toBuckets(overview, range);
     const latest = overview.samples.at(-1);
     return [
-      overview.tenants.every(({ states }) => countTasks(states) === 0) && welcome(),
+      latest && countTasks(latest.states) === 0 && welcome(),
       overview.held > 0 && heldNotice(overview.held),
       latest && [
-        statCards(latest, buckets, range.label),
+        figuresView(latest, undelivered.totalSize, buckets, range.label),
         h(
           "div.charts",
           {},
@@ -121,26 +125,31 @@ export function overviewPage(query, signal) {
         taskPreview(
           "Waiting for an answer",
           "TASK_STATE_INPUT_REQUIRED",
+          asking,
           stabilizeAsking(asking),
           "No open questions.",
         ),
         taskPreview(
           "Latest failures",
           "TASK_STATE_FAILED",
+          failed,
           stabilizeFailed(failed),
           "No task has failed.",
         ),
       ),
-      tenantsView(overview.tenants),
+      tenantsView(overview),
       overview.tokens.length > 0 && tokensView(overview.tokens),
     ];
   }
-  return { title: () => "Overview", view: () => [heading(range), liveView(live, content)] };
+  const view = () => [heading(range, live.value?.overview), liveView(live, content)];
+  return { title: () => "Overview", view };
 }
 
-/** @param {typeof DEFAULT_RANGE} chosen */
-function heading(chosen) {
-  const overview = latestOverview();
+/**
+ * @param {typeof DEFAULT_RANGE} chosen
+ * @param {Overview | undefined} overview
+ */
+function heading(chosen, overview) {
   const links = RANGES.map(({ id, label }) =>
     h("a", { href: withQuery("#/", { range: id }), "aria-current": id === chosen.id }, label),
   );
@@ -177,77 +186,14 @@ function welcome() {
 }
 
 /**
- * @param {Sample} latest
- * @param {Bucket[]} buckets
- * @param {string} period
- */
-function statCards(latest, buckets, period) {
-  const { states, queued, oldestQueuedMs = 0, webhooksPending, webhooksFailing } = latest;
-  /** @param {State[]} which */
-  const finished = (which) =>
-    buckets.reduce((sum, bucket) => sum + countTasks(bucket.finished, which), 0);
-  const failed = finished(["TASK_STATE_FAILED"]);
-  return h(
-    "section.stats",
-    { "aria-label": "Figures" },
-    statCard("Working", states.TASK_STATE_WORKING ?? 0, "Running or sleeping", {
-      href: listLink({ state: "TASK_STATE_WORKING" }),
-    }),
-    statCard(
-      "Queued",
-      queued,
-      queued ? `Oldest ${formatDuration(oldestQueuedMs)}` : "No wait to start",
-      {
-        href: listLink({ state: "TASK_STATE_SUBMITTED" }),
-        isAlarming: queued > 0 && oldestQueuedMs > MINUTE,
-      },
-    ),
-    statCard(
-      "Input required",
-      states.TASK_STATE_INPUT_REQUIRED ?? 0,
-      `${formatCount(states.TASK_STATE_AUTH_REQUIRED ?? 0)} more in auth required`,
-      { href: listLink({ state: "TASK_STATE_INPUT_REQUIRED" }) },
-    ),
-    statCard(`Finished in ${period}`, finished(FINISHED_STATES), `${formatCount(failed)} failed`, {
-      href: listLink({ state: failed ? "TASK_STATE_FAILED" : "TASK_STATE_COMPLETED" }),
-      isAlarming: failed > 0,
-    }),
-    statCard("Pending webhooks", webhooksPending, `${formatCount(webhooksFailing)} failing`, {
-      href: listLink({ webhooks: "failing" }),
-      isAlarming: webhooksFailing > 0,
-    }),
-  );
-}
-
-/**
- * @param {string} label
- * @param {number} value
- * @param {string} note
- * @param {{ href: string, isAlarming?: boolean }} options
- */
-function statCard(label, value, note, { href, isAlarming }) {
-  return h(
-    "a.card.stat",
-    { href },
-    h("span.muted", {}, label),
-    h("strong", {}, formatCount(value)),
-    h(
-      "span.small",
-      { class: isAlarming ? "danger-text" : "muted" },
-      isAlarming && icon("alert"),
-      note,
-    ),
-  );
-}
-
-/**
  * @param {string} title
  * @param {State} state
- * @param {TaskList} taskList
+ * @param {TaskList} latest
+ * @param {TaskList} shown
  * @param {string} emptyText
  */
-function taskPreview(title, state, { tasks, totalSize }, emptyText) {
-  const items = tasks.map((task) =>
+function taskPreview(title, state, latest, shown, emptyText) {
+  const items = shown.tasks.map((task) =>
     h(
       "li",
       { ...rowProps(task), class: STATES[state].tone },
@@ -256,10 +202,14 @@ function taskPreview(title, state, { tasks, totalSize }, emptyText) {
       h("span.muted.small", {}, relativeTime(task.statusAt)),
     ),
   );
+  const all = h(
+    "a.small",
+    { href: listLink({ state }) },
+    `See all ${formatCount(latest.totalSize)}`,
+  );
   return card(
     title,
-    totalSize > 0 &&
-      h("a.small", { href: listLink({ state }) }, `See all ${formatCount(totalSize)}`),
+    h("div.row.end", {}, shown !== latest && pausedLabel(), latest.totalSize > 0 && all),
     items.length ? h("ul.task-preview", {}, items) : h("p.padded.muted", {}, emptyText),
   );
 }

@@ -21,6 +21,26 @@ export function withQuery(path, query) {
 /** @param {Query} [filters] */
 export const listLink = (filters = {}) => withQuery("#/tasks", filters);
 
+/** @type {Query} */
+let lastFilters = {};
+
+/** @param {Query} filters */
+export function rememberFilters(filters) {
+  lastFilters = filters;
+}
+
+/** Links to the list with the filters that it had last. */
+export const lastListLink = () => listLink(lastFilters);
+
+/** @param {Query} [query] */
+export const tenantsLink = (query = {}) => withQuery("#/tenants", query);
+
+/** @param {string} id */
+export const tenantLink = (id) => `#/tenants/${encodeURIComponent(id)}`;
+
+/** @param {Query} [filters] */
+export const auditLink = (filters = {}) => withQuery("#/audit", filters);
+
 /** @param {Query} [defaults] */
 export const sendLink = (defaults = {}) => withQuery("#/send", defaults);
 

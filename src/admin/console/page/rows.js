@@ -40,11 +40,12 @@ export function taskTitle(task) {
  * Returns a function that chooses which list to show. It chooses the latest list, but keeps the
  * previous one while the pointer is moving over it, or if the latest would remove the row that has
  * the focus or a selection.
+ * @template {TaskList} T
  */
 export function stableTaskList() {
-  /** @type {TaskList | undefined} */
+  /** @type {T | undefined} */
   let shown;
-  return (/** @type {TaskList} */ latest) => {
+  return (/** @type {T} */ latest) => {
     const isHovering =
       performance.now() - lastHover.at < HOVER_PAUSE_MS && hasTask(shown, lastHover.id);
     const wouldRemoveActiveRow = focusedOrSelectedTasks().some(
@@ -54,6 +55,10 @@ export function stableTaskList() {
     return shown;
   };
 }
+
+/** Marks a list that is kept in place of the latest one. */
+export const pausedLabel = () =>
+  h("span.muted.small.truncate.waiting", {}, h("i.swatch"), "Paused while you use the list");
 
 /**
  * @param {TaskList | undefined} taskList

@@ -1,18 +1,20 @@
 // The page that sends a message to a tenant's agent.
 
 import * as api from "./api.js";
+import { chooser, tenantChooser } from "./chooser.js";
 import { formProps } from "./command.js";
 import { h } from "./dom.js";
 import { draft, draftProps, saveDraft } from "./drafts.js";
 import { focusOnce } from "./focus.js";
 import { SECOND } from "./format.js";
+import { callerOf } from "./keys.js";
 import { watch } from "./live.js";
 import { partsView } from "./parts.js";
 import { navigate, sendLink, taskLink } from "./router.js";
 import { redraw } from "./screen.js";
 import { Sender } from "./sender.js";
-import { readOverview } from "./server.js";
-import { card, emptyState, field, liveView, select, submitButton, warning } from "./widgets.js";
+import * as tenantApi from "./tenant-api.js";
+import { card, field, liveView, submitButton, warning } from "./widgets.js";
 
 const DRAFT_KEY = "new message";
 
@@ -22,15 +24,22 @@ const DRAFT_KEY = "new message";
  * @returns {import("./screen.js").Page}
  */
 export function sendPage(query, signal) {
-  const overview = watch(() => readOverview(signal), signal, { pauseMs: 10 * SECOND });
   const sender = new Sender();
   /** @type {Record<string, string | undefined>} */
   const chosen = Object.fromEntries(query);
   /** @type {Message | undefined} */
   let reply;
 
+  async function read() {
+    // Once a tenant has been shown as chosen, only the user chooses another.
+    if (chosen.tenant === undefined) choose("tenant", await defaultTenant(signal));
+    const id = chosen.tenant;
+    return { id, tenant: id ? await tenantApi.find(id, signal) : undefined };
+  }
+  const live = watch(read, signal, { pauseMs: 10 * SECOND });
+
   const form = formProps((value) => {
-    const tenant = value("tenant");
+    const tenant = value("tenant").trim();
     const caller = value("caller").trim() || undefined;
     const contextId = value("contextId").trim() || undefined;
     sender.send(DRAFT_KEY, [tenant, caller, contextId], async (message) => {
@@ -43,29 +52,32 @@ export function sendPage(query, signal) {
 
   /**
    * Keeps a choice in the address, so that it outlasts a reload, a sign-in and the Back button.
-   * @param {Event & { target: HTMLInputElement }} event
+   * @param {string} name
+   * @param {string} value
    */
-  function onchange({ target }) {
+  function choose(name, value) {
     if (signal.aborted) return;
-    chosen[target.name] = target.value;
+    chosen[name] = value;
     history.replaceState(history.state, "", sendLink(chosen));
     redraw();
   }
 
-  /** @param {Overview} overview */
-  function messageForm({ tenants }) {
-    const served = tenants.filter(({ agent }) => agent);
-    // Once a tenant has been shown as chosen, only the user chooses another.
-    chosen.tenant ||= (served.find(({ id }) => id === "default") ?? served[0])?.id;
-    const tenantId = chosen.tenant;
-    if (!tenantId) return emptyState("inbox", "No agent to send to", "This node serves no tenant.");
-    const tenant = served.find(({ id }) => id === tenantId);
+  /** @param {string} name */
+  const inputProps = (name) => ({
+    name,
+    value: chosen[name],
+    autocomplete: "off",
+    onchange(/** @type {{ target: HTMLInputElement }} */ { target }) {
+      choose(name, target.value.trim());
+      if (name === "tenant") live.refresh();
+    },
+  });
+
+  /** @param {{ id: string | undefined, tenant: TenantDetail | undefined }} found */
+  function messageForm({ id, tenant }) {
+    const isUnknown = id && id === chosen.tenant && !tenant;
     /** @type {[string, string][]} */
-    const options = served.map(({ id, agent }) => [id, `${id} (${agent})`]);
-    if (!tenant) options.unshift([tenantId, `${tenantId} (not served)`]);
-    /** @type {(name: string, placeholder: string) => import("./dom.js").View} */
-    const optional = (name, placeholder) =>
-      h("input", { name, placeholder, value: chosen[name], onchange, autocomplete: "off" });
+    const callers = [...new Set(tenant?.keys.map(callerOf))].map((caller) => [caller, caller]);
     const text = { ...draftProps(DRAFT_KEY), id: "text", rows: 7, afterDraw: focusOnce };
     const fields = h(
       "form.card.padded.stack",
@@ -73,11 +85,14 @@ export function sendPage(query, signal) {
       h(
         "div.fields",
         {},
-        field("Tenant", select({ name: "tenant", value: tenantId, onchange }, options)),
-        field("Caller", optional("caller", "Optional")),
-        field("Context", optional("contextId", "A new conversation")),
+        field("Tenant", tenantChooser({ ...inputProps("tenant"), required: true })),
+        field("Caller", chooser({ ...inputProps("caller"), placeholder: "Optional" }, callers)),
+        field(
+          "Context",
+          h("input", { ...inputProps("contextId"), placeholder: "A new conversation" }),
+        ),
       ),
-      !tenant && warning(`This node does not serve the tenant “${tenantId}”.`),
+      isUnknown && warning(`This node lists no tenant “${id}”.`),
       field("Message", h("textarea", text)),
       sender.errorView(),
       h("div.row.end", {}, h("span.muted.small", {}, "Ctrl+Enter"), submitButton("Send", sender)),
@@ -97,11 +112,17 @@ export function sendPage(query, signal) {
     {},
     h("div", {}, h("h1", {}, "New message"), h("p.muted", {}, "Start a task, and watch it run.")),
   );
-  return { title: () => "New message", view: () => [heading, liveView(overview, messageForm)] };
+  return { title: () => "New message", view: () => [heading, liveView(live, messageForm)] };
+}
+
+/** @param {AbortSignal} signal */
+async function defaultTenant(signal) {
+  if (await tenantApi.exists("default", signal)) return "default";
+  return (await tenantApi.list({ pageSize: "1" }, signal)).tenants[0]?.id ?? "";
 }
 
 /** @param {Tenant} tenant */
-function examples({ skills = [] }) {
+function examples({ skills }) {
   const all = skills.flatMap(({ examples = [] }) => examples);
   const items = skills.flatMap(({ description, examples = [] }) =>
     examples.map((example) =>

@@ -1,4 +1,4 @@
-// Groups the server's samples into the equal buckets of time that a chart shows.
+// Groups the server's samples and counts into the equal buckets of time that a chart shows.
 
 import { FINISHED_STATES } from "./states.js";
 
@@ -6,21 +6,20 @@ import { FINISHED_STATES } from "./states.js";
  * @typedef {object} Bucket
  * @property {number} start
  * @property {Sample[]} samples empty before the node started, or while its database was down
- * @property {StateCounts} finished the tasks that finished in it
+ * @property {StateCounts} finished the tasks that finished in it, as the store counts them
  */
 
 /**
  * Buckets begin at multiples of their width, so that past ones keep their values as time passes.
- * @param {Sample[]} samples oldest first
- * @param {{ buckets: number, bucketMs: number }} range
+ * @param {Pick<Overview, "now" | "samples" | "finished">} overview
+ * @param {{ buckets: number, bucketMs: number }} range `bucketMs` is a multiple of the ten seconds
+ *   for which the store counts
  * @returns {Bucket[]}
  */
-export function toBuckets(samples, { buckets, bucketMs }) {
-  /** @param {Sample} sample */
-  const bucketOf = (sample) => Math.floor(Date.parse(sample.at) / bucketMs);
-  const latest = samples.at(-1);
-  if (!latest) return [];
-  const first = bucketOf(latest) - buckets + 1;
+export function toBuckets({ now, samples, finished }, { buckets, bucketMs }) {
+  /** @param {Time} time */
+  const numberOf = (time) => Math.floor(Date.parse(time) / bucketMs);
+  const first = numberOf(now) - buckets + 1;
 
   /** @type {Bucket[]} */
   const result = Array.from({ length: buckets }, (_, index) => ({
@@ -28,15 +27,14 @@ export function toBuckets(samples, { buckets, bucketMs }) {
     samples: [],
     finished: {},
   }));
-  samples.forEach((sample, index) => {
-    const bucket = result[bucketOf(sample) - first];
-    if (!bucket) return;
-    bucket.samples.push(sample);
-    const before = samples[index - 1] ?? sample;
-    for (const state of FINISHED_STATES) {
-      const more = (sample.finished[state] ?? 0) - (before.finished[state] ?? 0);
-      bucket.finished[state] = (bucket.finished[state] ?? 0) + Math.max(0, more);
-    }
-  });
+  // What happened while the overview was being read is just after `now`.
+  const bucketAt = (/** @type {Time} */ time) =>
+    result[Math.min(numberOf(time) - first, buckets - 1)];
+  for (const sample of samples) bucketAt(sample.at)?.samples.push(sample);
+  for (const { at, states } of finished) {
+    const sums = bucketAt(at)?.finished;
+    if (!sums) continue;
+    for (const state of FINISHED_STATES) sums[state] = (sums[state] ?? 0) + (states[state] ?? 0);
+  }
   return result;
 }

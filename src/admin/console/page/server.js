@@ -1,27 +1,29 @@
-// Keeps the server's latest overview, because every page needs its tenants and its clock.
+// Keeps the server's clock, so that ages and periods are right even if the browser's is wrong.
 
 import * as api from "./api.js";
 
-/** @type {Overview | undefined} */
-let latest;
-let skewMs = 0;
+/** @type {number | undefined} */
+let skewMs;
 
-/** Returns the overview that was last read. */
-export const latestOverview = () => latest;
-
-/**
- * Returns the time by the server's clock, so that ages are right even if the browser's is wrong.
- */
-export const serverNow = () => Date.now() + skewMs;
+export const serverNow = () => Date.now() + (skewMs ?? 0);
 
 /** @param {Time} now */
 export function setServerTime(now) {
   skewMs = Date.parse(now) - Date.now();
 }
 
+/**
+ * Like `serverNow`, but asks the server if it has not told its time yet.
+ * @param {AbortSignal} signal
+ */
+export async function readServerTime(signal) {
+  if (skewMs === undefined) await readOverview(signal);
+  return serverNow();
+}
+
 /** @param {AbortSignal} signal */
 export async function readOverview(signal) {
-  latest = await api.overview(signal);
-  setServerTime(latest.now);
-  return latest;
+  const overview = await api.overview(signal);
+  setServerTime(overview.now);
+  return overview;
 }

@@ -1,14 +1,24 @@
-// The frame around every page: the navigation, the box that opens a task by its id, and the theme
-// button.
+// The frame around every page: the navigation, the search box and the theme button.
 
-import { adminKey } from "./api.js";
+import { adminKey, taskReader } from "./api.js";
 import { formProps } from "./command.js";
 import { h } from "./dom.js";
 import { discardDrafts } from "./drafts.js";
 import { icon } from "./icons.js";
-import { listLink, navigate, route, sendLink, taskLink } from "./router.js";
+import {
+  auditLink,
+  lastListLink,
+  listLink,
+  navigate,
+  route,
+  sendLink,
+  taskLink,
+  tenantsLink,
+} from "./router.js";
 import { themeToggle } from "./theme.js";
 import { iconButton } from "./widgets.js";
+
+const WHOLE_ID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
 /**
  * @param {import("./dom.js").View} page
@@ -45,26 +55,39 @@ function navigation() {
     "nav",
     { "aria-label": "Pages" },
     link("#/", "Overview", path === "/"),
-    link(listLink(), "Tasks", path.startsWith("/tasks")),
+    link(lastListLink(), "Tasks", path.startsWith("/tasks")),
+    link(tenantsLink(), "Tenants", path.startsWith("/tenants")),
     link("#/schedules", "Schedules", path === "/schedules"),
     link("#/versions", "Versions", path === "/versions"),
+    link(auditLink(), "Audit", path === "/audit"),
   );
 }
 
 function taskSearch() {
   const form = formProps((field, element) => {
-    const id = field("id").trim();
+    const words = field("q").trim();
     element.reset();
-    if (id) navigate(taskLink(id));
+    if (words) search(words);
   });
-  const label = "Go to a task by its id";
+  const label = "Search tasks";
   return h(
     "form.task-search",
     { ...form, role: "search" },
     icon("search"),
-    h("input", { name: "id", placeholder: label, "aria-label": label, autocomplete: "off" }),
+    h("input", { name: "q", placeholder: label, "aria-label": label, autocomplete: "off" }),
     h("kbd", { "aria-hidden": true }, "/"),
   );
+}
+
+/**
+ * Opens the task with this id, or else lists the tasks that the words find. Something that looks
+ * like a task's id may be an order number in a message.
+ * @param {string} words
+ */
+async function search(words) {
+  const from = location.hash;
+  const task = WHOLE_ID.test(words) && (await taskReader(words)().catch(() => undefined));
+  if (location.hash === from) navigate(task ? taskLink(words) : listLink({ q: words }));
 }
 
 /** Reloading the page also discards all the data that was read with the key. */

@@ -13,17 +13,16 @@ import { icon } from "./icons.js";
 import { watch } from "./live.js";
 import { dataView } from "./parts.js";
 import { detailReader } from "./pieces.js";
-import { listLink, taskLink } from "./router.js";
+import { lastListLink, listLink, taskLink } from "./router.js";
 import { FINISHED_STATES } from "./states.js";
 import { isTimelineBeingRead, timelinePanel } from "./timeline.js";
-import { toast } from "./toast.js";
 import { webhooksView } from "./webhooks.js";
 import {
   badge,
   card,
+  copyButton,
   definitionList,
   emptyState,
-  iconButton,
   liveView,
   relativeTime,
 } from "./widgets.js";
@@ -100,11 +99,6 @@ function unreadableView() {
  */
 function heading(detail, refresh) {
   const { id, parentId, preview } = detail;
-  const copy = () =>
-    navigator.clipboard.writeText(id).then(
-      () => toast("Copied the task’s id"),
-      () => toast("The browser did not allow copying"),
-    );
   return h(
     "header.heading.task",
     {},
@@ -114,12 +108,11 @@ function heading(detail, refresh) {
       h(
         "div.breadcrumbs.muted",
         {},
-        h("a", { href: listLink() }, "Tasks"),
+        h("a", { href: lastListLink() }, "Tasks"),
         icon("right"),
         parentId && [h("a", { href: taskLink(parentId) }, "Parent"), icon("right")],
         h("code.truncate", {}, id),
-        // Pages that are served over plain HTTP have no clipboard.
-        isSecureContext && iconButton("copy", "Copy the id", copy),
+        copyButton("id", id),
       ),
       h("div.row", {}, h("h1.truncate", { title: preview }, taskTitleText(detail)), badge(detail)),
     ),

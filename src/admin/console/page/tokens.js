@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { formatCount } from "./format.js";
 import { listLink } from "./router.js";
-import { card } from "./widgets.js";
+import { card, wideTable } from "./widgets.js";
 
 const COLUMNS = /** @type {const} */ ([
   ["Input", "promptTokens"],
@@ -14,15 +14,10 @@ const COLUMNS = /** @type {const} */ ([
 
 /** @param {TokenTotal[]} totals */
 export function tokensView(totals) {
-  const head = h(
-    "tr",
-    {},
-    ["Tenant", "Agent", "Model"].map((name) => h("th", { scope: "col" }, name)),
-    COLUMNS.map(([name]) => h("th.number", { scope: "col" }, name)),
-  );
-  const table = h("table.tenants", {}, h("thead", {}, head), h("tbody", {}, totals.map(row)));
+  const counted = COLUMNS.map(([name]) => name);
+  const table = wideTable("Totals", ["Tenant", "Agent", "Model"], counted, totals.map(row));
   const period = h("span.muted.small", {}, "On this node, since it started");
-  return card("Tokens", period, h("div.scroll-x", {}, table));
+  return card("Tokens", period, table);
 }
 
 /** @param {TokenTotal} total */

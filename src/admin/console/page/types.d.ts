@@ -20,8 +20,10 @@ interface Overview {
   version: string;
   now: Time;
   held: number;
-  tenants: Tenant[];
+  tenants: { id: string; agent?: string; states: StateCounts }[];
+  moreTenants: boolean;
   samples: Sample[];
+  finished: { at: Time; states: StateCounts }[];
   tokens: TokenTotal[];
 }
 
@@ -37,15 +39,69 @@ interface TokenTotal {
 
 interface Tenant {
   id: string;
-  agent?: string;
-  skills?: { id: string; description?: string; examples?: string[] }[];
+  source: "file" | "database";
+  agent: string;
+  agentMissing: boolean;
+  open: boolean;
+  skills: { id: string; description?: string; examples?: string[] }[];
   states: StateCounts;
+}
+
+interface TenantDetail extends Tenant {
+  keys: TenantKey[];
+  settings?: TenantSettings;
+  hasSigningSecret?: boolean;
+}
+
+interface TenantSettings {
+  agent: string;
+  open?: boolean;
+  retention?: string;
+  deadline?: string;
+}
+
+interface TenantKey {
+  id: string;
+  caller: string;
+  source: "file" | "settings" | "created";
+  createdAt?: Time;
+}
+
+interface TenantList {
+  tenants: Tenant[];
+  total: number;
+  agents: string[];
+  nextPageToken?: string;
+}
+
+interface AuditPage {
+  entries: AuditEntry[];
+  nextPageToken?: string;
+}
+
+interface AuditEntry {
+  id: string;
+  at: Time;
+  action: string;
+  tenant?: string;
+  task?: string;
+  peer?: string;
+  outcome: "done" | "refused" | "failed" | "unknown";
+  status?: number;
+  detail?: string;
+}
+
+type BulkAction = "cancel" | "retry" | "resume";
+
+interface BulkBatch {
+  done: number;
+  refused: { id: string; message: string }[];
+  nextPageToken: string;
 }
 
 interface Sample {
   at: Time;
   states: StateCounts;
-  finished: StateCounts;
   queued: number;
   oldestQueuedMs?: number;
   webhooksPending: number;
@@ -54,8 +110,12 @@ interface Sample {
 
 interface TaskList {
   tasks: TaskSummary[];
-  nextPageToken: string;
+  offset: number;
   totalSize: number;
+  more?: true;
+  indexing?: true;
+  nextPageToken: string;
+  previousPageToken: string;
 }
 
 interface TaskSummary {

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { dateAndTime, formatRelative } from "./format.js";
 import { icon } from "./icons.js";
 import { HELD, STATES } from "./states.js";
+import { toast } from "./toast.js";
 
 /** @import { Props, View } from "./dom.js" */
 /** @import { Icon } from "./icons.js" */
@@ -25,6 +26,20 @@ export const iconButton = (name, label, onclick) =>
   h("button.icon-button", { type: "button", title: label, "aria-label": label, onclick }, [
     icon(name),
   ]);
+
+/**
+ * Pages that are served over plain HTTP have no clipboard, and so get no button.
+ * @param {string} noun what the text is
+ * @param {string} text
+ */
+export function copyButton(noun, text) {
+  const copy = () =>
+    navigator.clipboard.writeText(text).then(
+      () => toast(`Copied the ${noun}`),
+      () => toast("The browser did not allow copying"),
+    );
+  return isSecureContext && iconButton("copy", `Copy the ${noun}`, copy);
+}
 
 /**
  * A busy button is marked with `aria-disabled`, because a disabled one would lose the focus.
@@ -73,6 +88,49 @@ export const card = (title, aside, ...content) =>
     { "aria-label": title },
     h("header", {}, h("h2", {}, title), aside),
     ...content,
+  );
+
+/**
+ * A table that scrolls sideways on a narrow screen.
+ * @param {string} label
+ * @param {string[]} columns
+ * @param {string[]} numberColumns these come last
+ * @param {View} rows
+ */
+export function wideTable(label, columns, numberColumns, rows) {
+  const head = h(
+    "tr",
+    {},
+    columns.map((name) => h("th", { scope: "col" }, name)),
+    numberColumns.map((name) => h("th.number", { scope: "col" }, name)),
+  );
+  return h(
+    "div.scroll-x",
+    { role: "group", "aria-label": label, tabindex: 0 },
+    h("table.wide", {}, h("thead", {}, head), h("tbody", {}, rows)),
+  );
+}
+
+/**
+ * The paging links of a list whose API has no token for the previous page.
+ * @param {string} summary
+ * @param {string} token
+ * @param {string | undefined} nextToken
+ * @param {(token?: string) => string} linkTo
+ */
+export const forwardPager = (summary, token, nextToken, linkTo) =>
+  h(
+    "nav.pager",
+    { "aria-label": "Paging" },
+    h("span.muted", {}, summary),
+    token && h("a.button", { href: linkTo() }, "First"),
+    nextToken &&
+      h(
+        "a.button",
+        { href: linkTo(nextToken), onclick: () => scrollTo(0, 0) },
+        "Next",
+        icon("right"),
+      ),
   );
 
 /**
