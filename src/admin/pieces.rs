@@ -5,7 +5,7 @@ use axum::{
     Json,
     extract::{Path, State},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use taskhold_core::task::TimelineItem;
 use taskhold_protocol::model::{ArtifactId, Error, Part, Task, TaskId};
 use url::form_urlencoded;
@@ -67,6 +67,7 @@ impl Holder {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Before {
+    #[serde(deserialize_with = "index")]
     before: usize,
 }
 
@@ -74,6 +75,7 @@ pub(super) struct Before {
 #[serde(deny_unknown_fields)]
 pub(super) struct PartsBefore {
     of: Holder,
+    #[serde(deserialize_with = "index")]
     before: usize,
 }
 
@@ -81,7 +83,13 @@ pub(super) struct PartsBefore {
 #[serde(deny_unknown_fields)]
 pub(super) struct OnePart {
     of: Holder,
+    #[serde(deserialize_with = "index")]
     index: usize,
+}
+
+/// Reads a number from a query, where every value is a string.
+fn index<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<usize, D::Error> {
+    String::deserialize(input)?.parse().map_err(de::Error::custom)
 }
 
 pub(super) async fn timeline(
