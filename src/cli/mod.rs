@@ -9,9 +9,9 @@ mod backup;
 mod card;
 mod check;
 mod compose;
+mod control;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 mod copy;
-mod control;
 mod database;
 #[cfg(unix)]
 mod dev;
