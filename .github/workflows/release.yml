@@ -1,5 +1,6 @@
-# Builds the wheels that hold the server, and tries each one. A tag such as v0.1.0 also publishes them
-# to PyPI, which must list this workflow and the environment `pypi` as a trusted publisher.
+# Builds the wheels and the npm packages that hold the server, and tries each one. A tag such as v0.1.0
+# also publishes them. PyPI must list this workflow and the environment `pypi` as a trusted publisher.
+# The environment `npm` needs the secret NPM_TOKEN, which may publish `taskhold` and `@taskhold/*`.
 name: Release
 
 on:
@@ -11,7 +12,26 @@ permissions:
   contents: read
 
 jobs:
+  npm-package:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - name: Check that the tag names this version
+        if: github.ref_type == 'tag'
+        run: test "$(jq --raw-output .version typescript/package.json)" = "${GITHUB_REF_NAME#v}"
+      - run: typescript/check build && typescript/pack npm
+      - uses: actions/upload-artifact@v4
+        with:
+          name: npm-taskhold
+          path: npm
+
   wheel:
+    needs: npm-package
     strategy:
       fail-fast: false
       matrix:
@@ -51,6 +71,28 @@ jobs:
           name: wheel-${{ matrix.target }}
           path: dist
 
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v5
+        with:
+          name: npm-taskhold
+          path: npm
+      - name: Pack the wheel's server for npm
+        run: typescript/pack npm "$RUNNER_TEMP/venv/bin/taskhold"
+      - name: Try the npm packages as a new user would
+        run: |
+          mkdir "$RUNNER_TEMP/npm-project"
+          cd "$RUNNER_TEMP/npm-project"
+          npm install "$GITHUB_WORKSPACE"/npm/*.tgz
+          npx taskhold init --typescript
+          npm pkg set type=module
+          node --test
+      - uses: actions/upload-artifact@v4
+        with:
+          name: npm-${{ matrix.target }}
+          path: npm/taskhold-server-*.tgz
+
   # pip takes this wheel only where none of the others fits, such as on Alpine or Windows. A worker
   # can run there, with its server elsewhere.
   wheel-without-server:
@@ -82,3 +124,26 @@ jobs:
           merge-multiple: true
           path: dist
       - uses: pypa/gh-action-pypi-publish@release/v1
+
+  publish-to-npm:
+    if: github.ref_type == 'tag'
+    needs: wheel
+    runs-on: ubuntu-24.04
+    environment: npm
+    steps:
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: npm-*
+          merge-multiple: true
+      # The servers go first, so that nobody installs the package before its server is there.
+      - env:
+          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
+        run: |
+          registry=$(npm config get registry)
+          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
+          for tarball in ./taskhold-server-*.tgz ./taskhold.tgz; do
+            npm publish --access public "$tarball"
+          done
