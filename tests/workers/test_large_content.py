@@ -40,7 +40,8 @@ def test_twenty_turns_after_an_attachment_store_it_once(kind, tmp_path, running,
     first = node.send("read this", file, contextId="talk").at_rest()
     for turn in range(20):
         said = node.send(f"turn {turn}", contextId="talk").result()
-        assert said.startswith(str(ATTACHMENT_BYTES)) and said.count("|") == turn
+        assert said.startswith(str(ATTACHMENT_BYTES))
+        assert said.count("|") == turn
     grown = stored() - before
     print(f"{kind}: grew by {grown} bytes")
     # Base64 makes a file a third larger. At full size, this comes to just under 15 MB.

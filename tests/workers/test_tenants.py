@@ -95,6 +95,9 @@ def test_the_command_line_manages_tenants_and_the_audit_log_records_it(server):
     key = server.command("keys", "create", "acme", "web").strip()
     assert server.status_for("acme", key) == 200
     task = server.admin("POST", "tenants/acme/messages", {"text": "ask"})["task"]["id"]
+    until(
+        lambda: "INPUT_REQUIRED" in server.admin("GET", f"tasks/{task}")["task"]["status"]["state"]
+    )
     server.admin("POST", f"tasks/{task}/answer", {"text": "hunter2"})
     assert "erase them first" in server.refusal("DELETE", "tenants/acme/settings")
     server.refusal("DELETE", f"tenants/acme/keys/{key}")
