@@ -71,7 +71,7 @@ class Site(Node):
         return super().http(method, self.rpc_path if path == "/" else path, body)
 
     def detail(self, task: Task) -> dict:
-        return json.loads(self.http("GET", f"/admin/tasks/{task.id}"))
+        return json.loads(self.http("GET", f"/admin/tasks/{task.id}/full"))
 
     def wait_until(self, task: Task, activity: str):
         until(lambda: self.detail(task)["activity"]["kind"] == activity)
