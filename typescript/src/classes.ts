@@ -64,6 +64,12 @@ function fieldCodec<Instance extends object>(type: Class<Instance>): Codec<Insta
 // The language and test runners look for these on any object, so a stand-in just lacks them.
 const PROBED_NAMES = new Set(["then", "toJSON", "constructor", "href", "asymmetricMatch"]);
 
+// Neither a schema nor `saveClass` can help with these, as what they hold has not arrived yet.
+const FIXES = new Map([
+  ["Promise", "Await it inside the step. For an array of promises, use `Promise.all`."],
+  ["Response", "Read it inside the step, and return what `json()` or `text()` gives."],
+]);
+
 /**
  * Turns the saved fields of an instance into an object that explains itself when more is asked of
  * it. Refusing the whole result instead would fail a step that has already had its effect.
@@ -71,10 +77,13 @@ const PROBED_NAMES = new Set(["then", "toJSON", "constructor", "href", "asymmetr
 export function standIn(className: string, fields: object): object {
   const explain = (_: object, name: string | symbol) => {
     if (typeof name === "symbol" || PROBED_NAMES.has(name)) return undefined;
+    const fix =
+      FIXES.get(className) ??
+      "Return plain data from the step, give the step a `schema` that rebuilds the instance, or " +
+        `call \`saveClass(${className})\` at the top of the module.`;
     throw new Misuse(
       `A step returned an instance of ${className}, of which only the fields were saved, so it ` +
-        `has no ${quote(name)}. Return plain data from the step, give the step a \`schema\` that ` +
-        `rebuilds the instance, or call \`saveClass(${className})\` at the top of the module.`,
+        `has no ${quote(name)}. ${fix}`,
     );
   };
   return Object.setPrototypeOf(fields, new Proxy({}, { get: explain }));

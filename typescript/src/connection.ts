@@ -95,8 +95,10 @@ export class Connection {
 
   onRequestEnd(): void {
     this.#hasRequestEnded = true;
-    if (this.#state === "new")
-      this.#fail(new RequestRefused(400, "The request has no first line."));
+    if (this.#state === "new") {
+      const reason = "The request has no first line. Check that no middleware reads its body.";
+      this.#fail(new RequestRefused(400, reason));
+    }
     this.#setCanReceive(false);
     this.#closeIfDone();
   }

@@ -102,7 +102,9 @@ export function serveNodeRequest(
     end: (text) => response.end(text),
   });
   request.on("data", (chunk) => connection.onData(chunk));
-  request.on("end", () => connection.onRequestEnd());
+  // If middleware has read the body, no further event comes.
+  if (request.readableEnded) connection.onRequestEnd();
+  else request.on("end", () => connection.onRequestEnd());
   response.on("drain", () => connection.onDrain());
   response.on("close", () => connection.onDisconnect());
 }

@@ -137,8 +137,8 @@ export class Run {
 
   onUnhandledRejection(reason: unknown): void {
     log(`Nothing awaited a rejected promise of task ${this.task.id}. Await it, or catch it.`);
-    const line = this.#failureLine(reason);
-    if (!this.isOver) this.end(line);
+    if (this.isOver) reportError(reason, "That promise");
+    else this.end(this.#failureLine(reason));
   }
 
   #wake(): void {

@@ -19,6 +19,7 @@ import {
   partsToWire,
   resultFromWire,
 } from "./content.js";
+import { Misuse } from "./errors.js";
 import {
   CALL_OPTIONS,
   type CallOptions,
@@ -184,6 +185,11 @@ export class Task extends TaskBase {
     content: Content,
     options: WaitOptions,
   ): Promise<Message | undefined> {
+    if (content === undefined) {
+      throw new Misuse(
+        'A question takes a name and then its text, as in `task.ask("approve", "Refund?")`.',
+      );
+    }
     const message = messageToWire(content);
     const details = { message, timeout: toSeconds("`timeout`", options.timeout) };
     const spec = { name, method, details, options, input: this.fingerprint(method, message.parts) };

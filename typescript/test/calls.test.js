@@ -222,6 +222,7 @@ test("a mistake is thrown where it was made, with the fix", async () => {
     [(task) => task.step("big", () => "x".repeat(17 << 20)), /larger than 16 MiB/],
     [(task) => task.sleep("a", "soon"), /"10s"/],
     [(task) => task.ask("a", "?", { signal: AbortSignal.timeout(1e6) }), /plain timer/],
+    [(task) => task.ask("Refund?"), /a name and then its text/],
     [(task) => task.emit("a", new Map()), /must be JSON/],
     [(task) => task.setState("a", { at: new Date() }), /type Date/],
     [(task) => task.call("a", "nobody", "Hello"), /nobody/],
@@ -233,4 +234,15 @@ test("a mistake is thrown where it was made, with the fix", async () => {
     }
   });
   assert.equal(task.error, undefined);
+});
+
+test("a test's helpers refuse an option that they do not know", async () => {
+  const code = (task) => task.waitFor("go");
+  await assert.rejects(run(code, { crash_after: EVERY_STEP }), /no option "crash_after"/);
+  const task = await run(code);
+  await assert.rejects(task.skip("1s", { at_once: true }), /no option "at_once"/);
+  await assert.rejects(task.steer("Stop", { wiat: false }), /no option "wiat"/);
+  await assert.rejects(task.signal("go", null, { wiat: false }), /no option "wiat"/);
+  await assert.rejects(task.cancel({ wiat: false }), /no option "wiat"/);
+  assert.equal((await task.wait()).state, "working");
 });

@@ -93,7 +93,12 @@ test("a call may not be given up by a step's body", async () => {
   assert.match(task.error, /was aborted by a step's body/);
 });
 
-// The test runner would take these rejections for its own, so they are made in another process.
+/** The test runner would take unhandled rejections for its own, so they need another process. */
+function runProgram(code) {
+  const options = { cwd: new URL("..", import.meta.url) };
+  return promisify(execFile)(process.execPath, ["--input-type=module", "-e", code], options);
+}
+
 test("an unhandled rejection fails its task, and one outside tasks still ends the process", async () => {
   const program = `
     import { agent } from "taskhold";
@@ -106,13 +111,26 @@ test("an unhandled rejection fails its task, and one outside tasks still ends th
     for (const text of ["outside", "inside", "none"]) console.log((await served.send(text)).error);
     await served.close();
     Promise.reject(new Error("not a task's"));`;
-  const options = { cwd: new URL("..", import.meta.url) };
-  await assert.rejects(
-    promisify(execFile)(process.execPath, ["--input-type=module", "-e", program], options),
-    {
-      code: 1,
-      stdout: "Error: outside\nError: inside\nundefined\n",
-      stderr: /Error: not a task's/,
-    },
-  );
+  await assert.rejects(runProgram(program), {
+    code: 1,
+    stdout: "Error: outside\nError: inside\nundefined\n",
+    stderr: /Error: not a task's/,
+  });
+});
+
+test("a rejection that comes after its task has completed is not logged as the task's failure", async () => {
+  const program = `
+    import { agent } from "taskhold";
+    import { serve } from "taskhold/testing";
+    let reject;
+    const served = await serve(agent(async (task) => {
+      await task.step("a", () => void new Promise((_, it) => (reject = it)));
+    }));
+    console.log((await served.send("Hello")).state);
+    reject(new Error("late"));
+    await served.close();`;
+  const { stdout, stderr } = await runProgram(program);
+  assert.equal(stdout, "completed\n");
+  assert.match(stderr, /Error: late/);
+  assert.doesNotMatch(stderr, /Task \S+ failed/);
 });

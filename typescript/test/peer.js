@@ -19,7 +19,8 @@ export function firstLine(fields = {}, text = "Hello") {
 }
 
 /** `worker` is what `serve` returns, or an agent whose `fetch` is to be called. */
-export async function open(worker, first, { secret = SECRET, age = 0, headers: more } = {}) {
+export async function open(worker, first, options = {}) {
+  const { secret = SECRET, age = 0, headers: more, duplex = true } = options;
   const time = String(Math.floor(Date.now() / 1000) - age);
   const sign = (id, text, key = secret) =>
     `v1,${createHmac("sha256", key).update(`${id}.${time}.${text}`).digest("base64")}`;
@@ -31,7 +32,7 @@ export async function open(worker, first, { secret = SECRET, age = 0, headers: m
     "webhook-signature": sign("token", line),
     ...more,
   };
-  const reply = await (worker.fetch ? viaFetch : viaSocket)(worker, headers, line);
+  const reply = await (worker.fetch ? viaFetch : viaSocket)(worker, headers, line, duplex);
   const lines = createInterface(reply.body.on("error", () => {}))[Symbol.asyncIterator]();
   let count = 0;
   return {
@@ -50,9 +51,10 @@ export async function open(worker, first, { secret = SECRET, age = 0, headers: m
   };
 }
 
-async function viaSocket({ url }, headers, line) {
+async function viaSocket({ url }, headers, line, duplex) {
   const request = post(url, { method: "POST", headers, agent: false }).on("error", () => {});
   request.write(line);
+  if (!duplex) request.end();
   const [body] = await once(request, "response");
   return {
     ...{ status: body.statusCode, headers: body.headers, body },

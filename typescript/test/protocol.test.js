@@ -2,6 +2,8 @@
 
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { beforeEach, mock, test } from "node:test";
 import { context, propagation, ROOT_CONTEXT } from "@opentelemetry/api";
 import { agent, serve } from "taskhold";
@@ -174,6 +176,19 @@ test("`fetch` serves an attempt, and stops its steps when the reply is canceled"
   await started;
   hanging.disconnect();
   await stopped;
+});
+
+test("`listener` refuses a request that middleware has read", { timeout: 5000 }, async (t) => {
+  const app = agent({ secret: SECRET }, async () => {});
+  const server = createServer((request, response) =>
+    request.resume().on("end", () => setImmediate(app.listener, request, response)),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  const peer = await open({ url }, firstLine(), { duplex: false });
+  assert.equal(peer.status, 400);
+  assert.match(await peer.read(), /middleware/);
 });
 
 test("a step's body runs in the trace of the request", async (t) => {

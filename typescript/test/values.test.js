@@ -73,6 +73,14 @@ test("an instance of an unknown class keeps its fields, and gives the fix for th
   }
 });
 
+test("a promise or a response in a result says what to await in the step", async () => {
+  const body = () => [Promise.resolve({ id: 1 }), Response.json({ id: 1 })];
+  for (const [promise, response] of await firstAndReplayed(body)) {
+    assert.throws(() => promise.id, /Promise\.all/);
+    assert.throws(() => response.json(), /Read it inside the step/);
+  }
+});
+
 test("a class with private fields needs its own `save` and `load`", async () => {
   class Euros extends Money {}
   assert.throws(() => saveClass(Euros), /private fields/);

@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import { Agent } from "../agent.js";
-import { type Duration, toMilliseconds } from "../checks.js";
+import { checkOptions, type Duration, toMilliseconds } from "../checks.js";
 import { Connection } from "../connection.js";
 import type { Content } from "../content.js";
 import { listen, type RunningWorker, serveNodeRequest } from "../node-host.js";
@@ -56,6 +56,7 @@ export class ServedAgent {
 
   /** Starts a task, and returns it once it has ended or waits. */
   async send(message: Content, options: SendOptions = {}): Promise<ServedTask> {
+    checkOptions(options, ["contextId", "crashAfter", "wait"]);
     const { contextId, crashAfter } = options;
     const plan = crashAfter === undefined ? undefined : new Plan(crashAfter);
     const id = await this.stage.deliver(message, { contextId }, plan);

@@ -1,6 +1,6 @@
 /** A task, as a test sees and drives it. */
 
-import type { Duration } from "../checks.js";
+import { checkOptions, type Duration } from "../checks.js";
 import {
   type Artifact,
   type Content,
@@ -132,19 +132,22 @@ export class ServedTask {
   }
 
   /** Sends a message to a task that has asked nothing. The agent needs `steering: true`. */
-  async steer(message: Content, options?: ActOptions): Promise<this> {
+  async steer(message: Content, options: ActOptions = {}): Promise<this> {
+    checkOptions(options, ["wait"]);
     await this.#stage.deliver(message, { taskId: this.id });
     return this.goOn(options);
   }
 
   /** Sends the signal that ends a `waitFor` of this name. */
-  async signal(name: string, payload: unknown = null, options?: ActOptions): Promise<this> {
+  async signal(name: string, payload: unknown = null, options: ActOptions = {}): Promise<this> {
+    checkOptions(options, ["wait"]);
     await this.#stage.server.request(`/admin/tasks/${this.id}/signal`, { name, payload });
     return this.goOn(options);
   }
 
   /** Cancels the task, and lets its cancel hook run. */
-  async cancel(options?: ActOptions): Promise<this> {
+  async cancel(options: ActOptions = {}): Promise<this> {
+    checkOptions(options, ["wait"]);
     await this.#stage.server.request(`/admin/tasks/${this.id}/cancel`, {});
     return this.goOn(options);
   }
@@ -153,8 +156,9 @@ export class ServedTask {
    * Moves the clock on for all tasks. Each timer ends in its turn, and its work is done first. With
    * `atOnce`, the clock leaps as soon as the task has set a timer, even if a step is running.
    */
-  async skip(duration: Duration, { atOnce = false } = {}): Promise<this> {
-    if (atOnce) {
+  async skip(duration: Duration, options: { atOnce?: boolean } = {}): Promise<this> {
+    checkOptions(options, ["atOnce"]);
+    if (options.atOnce) {
       await this.#stage.waitForTimer(this.id);
       await this.#stage.leap(duration);
     } else {
