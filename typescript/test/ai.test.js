@@ -64,7 +64,6 @@ test("the manual's samples", async () => {
     const module = code
       .replace("{ anthropic }", "{ createAnthropic }")
       .replace("anthropic(", `createAnthropic(${JSON.stringify(connection)})(`)
-      .replace("await serve(app);", "")
       .replace(/from "(.*)"/g, (_, name) => `from "${import.meta.resolve(name)}"`);
     return import(`data:text/javascript,${encodeURIComponent(module)}`);
   });
