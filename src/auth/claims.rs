@@ -1,5 +1,6 @@
-//! The claims of a token whose signature has been verified.
+//! The claims of a token.
 
+use jsonwebtoken::get_current_timestamp;
 use serde_json::Value;
 use url::Url;
 use uuid::Uuid;
@@ -43,6 +44,10 @@ impl Claims {
             Value::Bool(flag) => wanted.parse() == Ok(*flag),
             _ => self.values(name).any(|value| value == wanted),
         }
+    }
+
+    pub(super) fn is_unexpired(&self) -> bool {
+        self.0["exp"].as_u64().is_some_and(|expiry| get_current_timestamp() < expiry)
     }
 
     /// Entra gives any app of a directory a token for any API there. Only a role or a scope in the

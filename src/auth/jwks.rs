@@ -1,6 +1,6 @@
 //! An issuer's public keys: fetched when first needed, and again as they age or rotate.
 
-use std::{error::Error as StdError, sync::Arc, time::Duration};
+use std::{collections::HashSet, error::Error as StdError, sync::Arc, time::Duration};
 
 use jsonwebtoken::{
     Algorithm, AlgorithmFamily, DecodingKey, Header,
@@ -25,6 +25,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(30);
 const MAX_KEY_AGE: Duration = Duration::from_secs(24 * 3600);
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_SET_BYTES: usize = 1 << 20;
+/// How many tokens a key remembers. Past that, it forgets them all and starts again.
+const MAX_VERIFIED: usize = 50_000;
 
 pub(super) struct Jwks {
     url: String,
@@ -44,7 +46,12 @@ pub(super) struct PublicKey {
     id: Option<String>,
     algorithm: Option<Algorithm>,
     pub key: DecodingKey,
+    /// The tokens that have passed with this key. Checking a signature costs as much as a send, and
+    /// a client uses one token many times. Each fetch makes new keys, which remember nothing.
+    verified: RwLock<HashSet<TokenHash>>,
 }
+
+pub(super) type TokenHash = [u8; 32];
 
 impl Jwks {
     pub(super) fn new(url: String) -> Arc<Self> {
@@ -154,7 +161,20 @@ impl PublicKey {
         let algorithm = jwk.common.key_algorithm.map(Algorithm::try_from).transpose().ok()?;
         let signs = matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature));
         let is_public = key.family() != AlgorithmFamily::Hmac;
-        (signs && is_public).then_some(Self { id: jwk.common.key_id, algorithm, key })
+        let (id, verified) = (jwk.common.key_id, RwLock::default());
+        (signs && is_public).then_some(Self { id, algorithm, key, verified })
+    }
+
+    pub(super) fn has_verified(&self, token: &TokenHash) -> bool {
+        self.verified.read().contains(token)
+    }
+
+    pub(super) fn remember(&self, token: TokenHash) {
+        let mut verified = self.verified.write();
+        if verified.len() >= MAX_VERIFIED {
+            verified.clear();
+        }
+        verified.insert(token);
     }
 
     fn matches_header(&self, header: &Header) -> bool {

@@ -4,8 +4,9 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use jsonwebtoken::{Header, Validation, dangerous::insecure_decode, errors::ErrorKind};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use taskhold_core::{
     Tenant,
     auth::{Authenticator, Credentials, bearer_scheme},
@@ -211,14 +212,20 @@ impl Jwt {
         is_web(&url).then_some(SecurityScheme::OpenIdConnect { open_id_connect_url: url })
     }
 
-    /// Checks a token's signature, issuer and period of validity, and returns its claims.
-    async fn verify(&self, token: &str, header: &Header) -> Result<Claims, Error> {
+    /// Checks the signature, issuer and period of validity of a token with this header and claims.
+    async fn verify(&self, token: &str, header: &Header, claims: &Claims) -> Result<(), Error> {
         if !Algorithm::of(header).is_some_and(|used| self.algorithms.contains(&used)) {
             return Err(refusal("is signed with an algorithm that is not accepted"));
         }
         if header.crit.is_some() {
             return Err(refusal("depends on an extension that is not supported"));
         }
+        let keys = self.jwks.keys_for(header, self.refresh_every).await?;
+        let hash = Sha256::digest(token).into();
+        if claims.is_unexpired() && keys.iter().any(|key| key.has_verified(&hash)) {
+            return Ok(());
+        }
+
         let mut validation = Validation::new(header.alg);
         validation.set_required_spec_claims(&["iss", "exp"]);
         validation.set_issuer(&self.issuer_names());
@@ -226,10 +233,11 @@ impl Jwt {
         validation.validate_aud = false;
         (validation.validate_nbf, validation.leeway) = (true, CLOCK_SKEW);
 
-        for candidate in self.jwks.keys_for(header, self.refresh_every).await? {
-            let error = match jsonwebtoken::decode(token, &candidate.key, &validation) {
-                Ok(token) => return Ok(Claims(token.claims)),
-                Err(error) => error,
+        for candidate in keys {
+            let checked = jsonwebtoken::decode::<IgnoredAny>(token, &candidate.key, &validation);
+            let Err(error) = checked else {
+                candidate.remember(hash);
+                return Ok(());
             };
             return Err(match error.kind() {
                 ErrorKind::ExpiredSignature => refusal("has expired"),
@@ -273,11 +281,11 @@ impl Authenticator for Jwt {
         // The token is first decoded without verifying it, only to see which issuer it names. That
         // way the tokens of other issuers cause no fetch of keys.
         let is_ours = |iss: &Value| self.issuer_names().iter().any(|name| iss == name);
-        let header = match insecure_decode::<Value>(token) {
-            Ok(unchecked) if is_ours(&unchecked.claims["iss"]) => unchecked.header,
+        let (header, claims) = match insecure_decode::<Value>(token) {
+            Ok(token) if is_ours(&token.claims["iss"]) => (token.header, Claims(token.claims)),
             _ => return Ok(None),
         };
-        let claims = self.verify(token, &header).await?;
+        self.verify(token, &header, &claims).await?;
         self.check_access(&claims)?;
         let claim = |name: &str| claims.text(name).ok_or_else(|| lacks(name));
         let tenant = match &self.tenant_claim {

@@ -165,6 +165,27 @@ async fn a_token_with_any_fault_is_refused_and_told_which() {
 }
 
 #[tokio::test]
+async fn a_token_that_has_passed_still_expires_and_vouches_for_no_other() {
+    let issuer = Issuer::start().await;
+    let server = trusting(issuer.jwt()).await;
+    let lasting = issuer.key.sign(json!({}));
+    assert_eq!(verdict(&bearing(&server.client(), &lasting)).await, "OK");
+    let (_, signature) = lasting.rsplit_once('.').unwrap();
+    let other = issuer.key.sign(json!({ "sub": "bob" }));
+    let altered = format!("{}.{signature}", other.rsplit_once('.').unwrap().0);
+    for _ in 0..2 {
+        assert_eq!(verdict(&bearing(&server.client(), &altered)).await, "UNAUTHENTICATED");
+    }
+
+    // The allowance for a wrong clock has three seconds left.
+    let brief = issuer.key.sign(json!({ "exp": get_current_timestamp() - 27 }));
+    let client = bearing(&server.client(), &brief);
+    assert_eq!(verdict(&client).await, "OK");
+    let refused = eventually("the token expires", async || refusal(&client).await).await;
+    assert!(refused.message.contains("expired"), "{refused:?}");
+}
+
+#[tokio::test]
 async fn only_the_listed_algorithms_are_accepted() {
     let issuer = Issuer::start().await;
     let server = trusting(issuer.jwt().algorithms([Algorithm::RS256])).await;
