@@ -36,7 +36,7 @@ pub struct ClientCall<'a> {
     pub dialect: Dialect,
     pub extensions: ActiveExtensions,
     /// Set by a transport that has no other way to a result than to follow the task. Its streams
-    /// open whatever the card says, and go on past a question.
+    /// open whatever the card says, start their tasks eagerly, and go on past a question.
     pub follows_to_the_end: bool,
     pub(super) visit: Arc<Visit>,
     pub(super) headers: &'a HeaderMap,

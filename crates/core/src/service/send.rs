@@ -27,6 +27,7 @@ struct CheckedSend {
     alias: Option<Alias>,
     dedup: Option<DedupKey>,
     webhook: Option<CheckedConfig>,
+    /// Whether the client waits for the task's result, and has no need to see it begin.
     blocking: bool,
     needs_task: bool,
     question: Option<MessageId>,
@@ -72,7 +73,7 @@ impl Service {
     ) -> Result<Reply, Error> {
         call.require_streaming()?;
         let until = if call.follows_to_the_end { Until::Terminal } else { Until::Settled };
-        Ok(match self.accept(call, sending, false).await? {
+        Ok(match self.accept(call, sending, call.follows_to_the_end).await? {
             (Accepted::Direct(message), _) => {
                 Reply::Stream(EventStream::of_message(message), call.dialect)
             }
