@@ -47,6 +47,9 @@ async fn copy(from: &Path, draft: &Path, to: &Path) -> Result<(), Cause> {
     if to.symlink_metadata().is_ok() {
         return Err("that exists already; name a new file".into());
     }
+    if !to.with_file_name(".").is_dir() {
+        return Err("its folder does not exist".into());
+    }
     let options = SqliteConnectOptions::new().filename(from).read_only(true);
     let mut db = options.disable_statement_logging().connect().await?;
     query("SELECT 1 FROM tasks, log LIMIT 0").execute(&mut db).await?;

@@ -94,7 +94,7 @@ async fn a_backup_replaces_no_file_and_invents_no_database() {
     let before = fs::read_dir(database.dir()).unwrap().count();
 
     assert_refused(&taskhold(&database, &["backup", "notes"]).await, "exists already");
-    assert_refused(&taskhold(&database, &["backup", "no/folder"]).await, "cannot back up");
+    assert_refused(&taskhold(&database, &["backup", "no/folder"]).await, "folder does not exist");
     let other = ["backup", "copy.db", "--database", "sqlite://notes"];
     assert_refused(&taskhold(&database, &other).await, "not a database");
     let postgres = ["backup", "copy.db", "--database", "postgres://me:secret@127.0.0.1:1/db"];

@@ -96,7 +96,7 @@ impl LiveTask {
         check_key(&name)?;
         let state = self.state.as_mut().filter(|_| self.row.turn.is_some()).ok_or_else(|| {
             Failure::misuse(
-                "`set_state` would lose updates in a parallel conversation. Set the agent's \
+                "Setting state would lose updates in a parallel conversation. Set the agent's \
                  `conversation` to \"queue\" or \"interrupt\".",
             )
         })?;
