@@ -206,15 +206,26 @@ CREATE TABLE words (
     task_id text COLLATE "C" NOT NULL UNIQUE,
     words   tsvector NOT NULL
 );
--- Every search reads the whole list of pending entries, so that is kept short.
-CREATE INDEX words_index ON words USING gin (words) WITH (gin_pending_list_limit = 512);
 
--- The tasks that have the words of `query`, the last to be indexed first. The index cannot give
--- them in order, and a common word has too many to sort. So a search first reads the newest rows
--- one by one, and uses this function only if too few of them match.
-CREATE FUNCTION tasks_with_words(query tsquery, below bigint) RETURNS SETOF text
+-- The index cannot give its matches in order, and a common word has too many to sort. So every
+-- 16,384 rows form a span, which is indexed as one more word, and a search sorts a span at a time.
+CREATE FUNCTION with_span(words tsvector, number bigint) RETURNS tsvector LANGUAGE sql IMMUTABLE AS $$
+    SELECT words || array_to_tsvector(ARRAY['#' || (number / 16384)::text])
+$$;
+
+-- The newest first.
+CREATE VIEW spans AS
+    SELECT generate_series(max(number) / 16384, min(number) / 16384, -1) AS span FROM words;
+
+-- Every search reads the whole list of pending entries, so that is kept short.
+CREATE INDEX words_index ON words USING gin (with_span(words, number))
+    WITH (gin_pending_list_limit = 128);
+
+-- The tasks of one span that have the words of `query`, the last to be indexed first.
+CREATE FUNCTION tasks_with_words(query tsquery, span bigint) RETURNS SETOF text
 LANGUAGE sql STABLE SET enable_bitmapscan = on SET enable_indexscan = off AS $$
-    SELECT task_id FROM words WHERE words @@ query AND number + 0 < below ORDER BY number + 0 DESC
+    SELECT task_id FROM words WHERE with_span(words, number) @@ (query && ('#' || span)::tsquery)
+    ORDER BY number + 0 DESC
 $$;
 
 -- As in format 1, with the tables and the counts that are new. Rows are locked in the order in which

@@ -4,6 +4,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from format_1.stores import Postgres
 from rig import ConfiguredNode, until
 
 CONFIG = f'server.secret_key = "{"5e" * 32}"'
@@ -46,6 +47,19 @@ def test_a_task_is_found_by_its_words_and_its_id_until_it_is_erased(node):
     node.process.terminate()
     node.process.wait()
     assert all(b"ebediah" not in file.read_bytes() for file in node.home.glob("taskhold.db*"))
+
+
+def test_a_search_on_postgres_reads_every_span_of_its_index_newest_first(tmp_path, running):
+    store, node = Postgres(tmp_path), ConfiguredNode(tmp_path, CONFIG)
+    node.flags[1] = store.url
+    running(node)
+    newest_first = []
+    for number in [16_382, 16_383, 16_384, 100_000]:
+        store.execute(f"ALTER TABLE words ALTER number RESTART WITH {number}")
+        newest_first.insert(0, node.send(f"parcel {number}").at_rest().id)
+        assert found(node, "parcel") == newest_first
+    assert found(node, "parcel 16383") == [newest_first[2]]
+    assert found(node, "#6") == []
 
 
 def test_a_page_knows_its_place_and_the_present_total(node):

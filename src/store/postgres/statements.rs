@@ -126,23 +126,13 @@ pub(super) const STATEMENTS: Statements = Statements {
         FROM heads LIMIT $3",
 };
 
-/// Reads the newest 8,000 tasks' words one by one, and asks the index only if that fills no page.
+/// Asks the index for one span of tasks after another, the newest first, until the page is full.
 pub(super) fn search(conditions: &str) -> String {
-    let task = format!(
-        "CROSS JOIN LATERAL (SELECT {} FROM tasks WHERE id = found AND {conditions} OFFSET 0) AS task",
-        task_columns!()
-    );
     format!(
-        "WITH given AS MATERIALIZED (
-             SELECT $5::text::tsquery AS query, (SELECT max(number) FROM words) - 8000 AS newest
-         )
-         SELECT task.* FROM (
-             SELECT task_id AS found FROM words WHERE number >= (SELECT newest FROM given)
-             AND (words @@ (SELECT query FROM given)) IS TRUE ORDER BY number DESC OFFSET 0
-         ) AS newest {task}
-         UNION ALL
-         SELECT task.* FROM tasks_with_words((SELECT query FROM given), (SELECT newest FROM given))
-             AS found {task}
-         LIMIT $6"
+        "SELECT task.* FROM spans
+         CROSS JOIN LATERAL tasks_with_words($5::text::tsquery, span) AS found
+         CROSS JOIN LATERAL (SELECT {} FROM tasks WHERE id = found AND {conditions} OFFSET 0) AS task
+         LIMIT $6",
+        task_columns!()
     )
 }
