@@ -55,10 +55,23 @@ pub struct LargeStore {
 }
 
 impl LargeStore {
+    async fn empty(rig: &Rig, contender: Contender) -> Result<Self> {
+        let database = rig.database(contender).await?;
+        Ok(Self { database, orders: Vec::new(), contender, admin_key: random_id() })
+    }
+
+    /// A database with as many tenants as a large store has, and no tasks.
+    pub async fn tenants_alone(rig: &Rig) -> Result<Rc<Database>> {
+        let store = Self::empty(rig, Contender::TASKHOLD).await?;
+        let server = store.start(rig).await?;
+        orders::create_tenants(&store.admin(&server)?, rig.plan.tenants()).await?;
+        server.stop().await?;
+        Ok(store.database)
+    }
+
     pub(super) async fn fill(rig: &Rig, contender: Contender) -> Result<Self> {
         eprintln!("filling the store of {contender}");
-        let database = rig.database(contender).await?;
-        let mut store = Self { database, orders: Vec::new(), contender, admin_key: random_id() };
+        let mut store = Self::empty(rig, contender).await?;
         let server = store.start(rig).await?;
         Load::counted(1, SHARED_CONTEXT_TASKS)
             .run(&server.endpoint, async |client| work::echo_in(client, Some(SHARED_CONTEXT)).await)

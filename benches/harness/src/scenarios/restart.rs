@@ -1,5 +1,5 @@
 //! A restart after `kill -9` with many tasks in mid-step, on SQLite: how soon the server is ready,
-//! and whether the finished tasks beside them make it any later.
+//! and whether the tenants and finished tasks beside them make it any later.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use crate::client::{Endpoint, State};
 use crate::load::Load;
 use crate::plan::BUSY;
 use crate::report::{Bound, Report, Samples, Unit, count};
-use crate::rig::{Contender, Database, Rig, Server};
+use crate::rig::{Contender, Database, LargeStore, Rig, Server};
 use crate::wait::until;
 use crate::work;
 
@@ -27,29 +27,45 @@ pub struct Recovery {
     pub finished: f64,
 }
 
+/// What the store holds beside the interrupted tasks.
+enum Beside {
+    Nothing,
+    Tenants,
+    TenantsAndTasks,
+}
+
 pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
-    let stores = [None, Some(rig.large_store(Contender::TASKHOLD).await?)];
-    let recoveries: [Vec<Recovery>; 2] = in_turns(rig, &stores, async |store| match store {
-        Some(store) => crash_and_recover(rig, &store.database).await,
-        None => crash_and_recover(rig, &rig.database(Contender::TASKHOLD).await?).await,
+    let large = rig.large_store(Contender::TASKHOLD).await?;
+    let stores = [Beside::Nothing, Beside::Tenants, Beside::TenantsAndTasks];
+    let recoveries: [Vec<Recovery>; 3] = in_turns(rig, &stores, async |beside| {
+        let database = match beside {
+            Beside::Nothing => rig.database(Contender::TASKHOLD).await?,
+            Beside::Tenants => LargeStore::tenants_alone(rig).await?,
+            Beside::TenantsAndTasks => large.database.clone(),
+        };
+        crash_and_recover(rig, &database).await
     })
     .await?;
 
-    let [alone, beside] = recoveries.map(|turns| {
+    let [empty, small, large] = recoveries.map(|turns| {
         let ready: Samples = turns.iter().map(|turn| turn.ready).collect();
         let finished: Samples = turns.iter().map(|turn| turn.finished).collect();
         (ready, finished)
     });
-    let rows =
-        [(0, &alone), (rig.plan.stored_tasks, &beside)].map(|(stored, (ready, finished))| {
-            [count(stored), Unit::Seconds.spread(ready), Unit::Seconds.spread(finished)]
-        });
+    let (tenants, stored) = (rig.plan.tenants(), rig.plan.stored_tasks);
+    let rows = [(0, 0, &empty), (tenants, 0, &small), (tenants, stored, &large)].map(
+        |(tenants, stored, (ready, finished))| {
+            let [ready, finished] = [ready, finished].map(|times| Unit::Seconds.spread(times));
+            [count(tenants), count(stored), ready, finished]
+        },
+    );
     let (tasks, step) = (count(rig.plan.interrupted_tasks), rig.plan.interrupted_step);
     let title = format!("A restart with {tasks} tasks interrupted in a step of {step:?}");
-    report.table(&title, ["Finished tasks stored", "Ready after", "All completed after"], rows);
+    let columns = ["Tenants stored", "Finished tasks stored", "Ready after", "All completed after"];
+    report.table(&title, columns, rows);
 
-    let what = format!("Time to ready with {} tasks stored, to none", count(rig.plan.stored_tasks));
-    report.target(&what, Unit::Ratio, beside.0.median() / alone.0.median(), Bound::AtMost(2.0));
+    let what = format!("Time to ready with {} tasks stored, to the tenants alone", count(stored));
+    report.target(&what, Unit::Ratio, large.0.median() / small.0.median(), Bound::AtMost(2.0));
     Ok(())
 }
 
