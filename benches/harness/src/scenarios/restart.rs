@@ -64,8 +64,8 @@ pub async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     let columns = ["Tenants stored", "Finished tasks stored", "Ready after", "All completed after"];
     report.table(&title, columns, rows);
 
-    let what = format!("Time to ready with {} tasks stored, to the tenants alone", count(stored));
-    report.target(&what, Unit::Ratio, large.0.median() / small.0.median(), Bound::AtMost(2.0));
+    let what = format!("Time to ready with {} tasks stored, to none", count(stored));
+    report.target(&what, Unit::Ratio, large.0.median() / empty.0.median(), Bound::AtMost(2.0));
     Ok(())
 }
 
